@@ -10,6 +10,7 @@ description: |
 conflicts: [rabbitmq-server]
 umask: 0o022
 contents:
+  - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-server, type: symlink}
   - {src: ../bin/usagi, dst: /usr/sbin/rabbitmqctl, type: symlink}
   - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-diagnostics, type: symlink}
   - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-plugins, type: symlink}

@@ -14,6 +14,10 @@ type Config struct {
 	DataDir           string
 	Listeners         []Listener // by protocol, those without TLS first
 
+	// PIDFile is for the process's id, if that has been asked for. UsualPIDFile is where RabbitMQ would put it unasked, if
+	// this machine has such a place.
+	PIDFile, UsualPIDFile string
+
 	Seed Seed
 	// Definitions is a file, or a directory of them, to import at every start or, with
 	// SkipUnchanged, only when it has changed.

@@ -12,6 +12,8 @@ type Flags struct {
 	Config, DataDir, Name, KafkaAdvertised string
 	Listen                                 Addresses
 	Cluster                                ClusterFlags
+	// Erlang are the arguments of rabbitmq-server that RabbitMQ would pass on.
+	Erlang []string
 }
 
 // FlagVariable is the variable that stands for a flag: USAGI_DATA_DIR for data-dir.

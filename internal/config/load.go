@@ -92,6 +92,9 @@ func Load(m Machine, flags Flags) (Config, error) {
 	}
 	d.applyEntries()
 	d.applyVariables()
+	if len(flags.Erlang) > 0 {
+		d.checkArguments(entry{where: "the command line", key: "rabbitmq-server", value: strings.Join(flags.Erlang, " ")})
+	}
 	if err := d.checkErlang(l); err != nil {
 		return Config{}, err
 	}
@@ -148,6 +151,7 @@ func (d *draft) finish(m Machine, flags Flags) {
 	d.finishKafka(flags)
 	d.finishCluster(m, flags.Cluster)
 	d.finishLog()
+	d.finishPIDFile(m)
 	d.MemoryWatermark = d.choose(d.watermark, "vm_memory_high_watermark")
 	d.DiskFreeLimit = d.choose(d.diskFree, "disk_free_limit")
 

@@ -22,8 +22,11 @@ func ctlCommand() *cobra.Command {
 	return cmd
 }
 
-// linkedCommand is nil unless name is one of linkedTools.
+// linkedCommand is nil unless name is that of one of RabbitMQ's programs.
 func linkedCommand(name string, args []string) *cobra.Command {
+	if name == rabbitServerName {
+		return rabbitServerCommand(args)
+	}
 	tool := linkedTools[name]
 	if tool == nil {
 		return nil

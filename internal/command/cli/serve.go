@@ -44,14 +44,15 @@ password guest, who may connect from loopback only.`,
 			if err != nil {
 				return err
 			}
-			return serve(cmd, settings)
+			return serve(cmd, settings, func() {})
 		},
 	}
 	readFlags = addServeFlags(cmd.Flags())
 	return cmd
 }
 
-func serve(cmd *cobra.Command, settings config.Config) error {
+// serve runs a node until it stops. It calls started when the node is ready, and before that whenever it waits for other nodes.
+func serve(cmd *cobra.Command, settings config.Config, started func()) error {
 	signalled, stopSignals := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
 	defer stopSignals()
 	context.AfterFunc(signalled, stopSignals) // a second signal ends the process at once, which loses nothing that was confirmed
@@ -64,9 +65,14 @@ func serve(cmd *cobra.Command, settings config.Config) error {
 		return err
 	}
 	defer log.Release()
+	removePIDFile := writePIDFile(settings, log.Logger)
+	defer removePIDFile()
 	n, err := node.Start(settings, node.Options{
 		FS: vfs.OS, Logger: log.Logger, Version: usagi.Version, Starting: signalled,
-		NotReady: func(reason string) { tellSystemd(log, "STATUS="+strings.ReplaceAll(reason, "\n", " ")) },
+		NotReady: func(reason string) {
+			tellSystemd(log, "STATUS="+strings.ReplaceAll(reason, "\n", " "))
+			started()
+		},
 	})
 	if err == nil {
 		var announcing sync.WaitGroup
@@ -74,6 +80,7 @@ func serve(cmd *cobra.Command, settings config.Config) error {
 			if n.AwaitReady(signalled) {
 				fmt.Fprintf(cmd.OutOrStdout(), "usagi is ready: %sdata in %q\n", addresses(n), settings.DataDir)
 				tellSystemd(log, daemon.SdNotifyReady)
+				started()
 			}
 		})
 		go limitHeap(signalled, func() int64 { return n.Broker().Alarms().Resources().MemoryWatermark })

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/termsafe"
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
@@ -68,8 +69,10 @@ func noVhost(name string) error { return failBare(exitData, "Virtual host '%s' d
 // noUserTerm is the Erlang term with which some of RabbitMQ's verbs say that a user is missing.
 func noUserTerm(name string) error { return fail(exitUnavailable, `{:no_such_user, "%s"}`, name) }
 
-func (c *call) timedOut() error {
-	return failBare(exitTimeout, "Error: operation %s on node %s timed out. Timeout value used: %d", c.verb.name(), c.nodeName(), c.timeout().Milliseconds())
+func (c *call) timedOut() error { return c.timedOutAfter(c.timeout()) }
+
+func (c *call) timedOutAfter(limit time.Duration) error {
+	return failBare(exitTimeout, "Error: operation %s on node %s timed out. Timeout value used: %d", c.verb.name(), c.nodeName(), limit.Milliseconds())
 }
 
 func (c *call) failureOf(err error) error {

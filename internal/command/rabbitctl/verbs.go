@@ -50,7 +50,7 @@ var controlSections = []section{
 			banner: "Status of node {node} ...", run: showStatus},
 		{usage: "await_startup", about: "Wait until the node is ready", timeout: 5 * time.Minute, run: awaitStartup},
 		{usage: "wait [<pid_file>]", about: "Wait until the node accepts clients; the file need not exist", options: []*option{pidOption},
-			timeout: 10 * time.Second, run: wait},
+			timeout: 5 * time.Minute, run: wait},
 		{usage: "start_app", about: "Succeed if the node runs, since it has no state in between", banner: "Starting node {node} ...", run: reachNode},
 		{usage: "shutdown", about: "Stop the node", options: []*option{waitOption, noWaitOption}, timeout: 2 * time.Minute, run: shutDown},
 		{usage: "stop [<pid_file>]", about: "Stop the node", options: []*option{idempotentOption}, timeout: never,

@@ -32,6 +32,18 @@ func Lock(files vfs.FS, dir string) (io.Closer, error) {
 	return held, err
 }
 
+// InUse says whether another process holds a directory just now. It creates nothing.
+func InUse(files vfs.FS, dir string) bool {
+	if names, _ := files.List(dir); !slices.Contains(names, lockFile) {
+		return false
+	}
+	held, err := files.Lock(filepath.Join(dir, lockFile))
+	if err == nil {
+		held.Close()
+	}
+	return errors.Is(err, vfs.ErrLocked)
+}
+
 // CheckOwner returns an error if root is about to write in another user's directory.
 func CheckOwner(dir string) error {
 	info, err := os.Stat(dir)
