@@ -38,6 +38,10 @@ type Config struct {
 	ConsumerTimeout             time.Duration
 	QueueType                   string
 
+	VhostDefaults VhostDefaults
+	ClusterLimits ClusterLimits
+	Interceptors  Interceptors
+
 	TotalMemory                    int64
 	MemoryWatermark, DiskFreeLimit *Amount
 

@@ -18,6 +18,7 @@ const (
 
 // keys are those that usagi honours. The tables in docs/configuration.md and docs/tls.md follow from them.
 var keys = slices.Concat(protocolKeys(), accessKeys, limitKeys, httpKeys, logKeys, amqpTLSKeys, certificateKeys, clusterKeys, discoveryKeys,
+	vhostDefaultKeys, clusterLimitKeys, interceptorKeys,
 	undocumented(tlsKeys("management.ssl", func(d *draft) *tlsDraft { return &d.http.tls })),
 	undocumented(tlsKeys("management.listener.ssl_opts", func(d *draft) *tlsDraft { return &d.legacy.tls })),
 	undocumented(tlsKeys("prometheus.ssl", func(d *draft) *tlsDraft { return &d.metrics.tls })),

@@ -152,6 +152,7 @@ func (d *draft) finish(m Machine, flags Flags) {
 	d.finishCluster(m, flags.Cluster)
 	d.finishLog()
 	d.finishPIDFile(m)
+	d.finishVhostDefaults()
 	d.MemoryWatermark = d.choose(d.watermark, "vm_memory_high_watermark")
 	d.DiskFreeLimit = d.choose(d.diskFree, "disk_free_limit")
 

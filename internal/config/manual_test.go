@@ -18,6 +18,9 @@ func TestTheManualListsTheKeys(t *testing.T) {
 	for page, groups := range map[string][][]key{
 		"../../docs/configuration.md": {slices.Concat(amqpKeys, managementKeys, prometheusKeys), accessKeys, limitKeys, httpKeys, logKeys},
 		"../../docs/tls.md":           {amqpTLSKeys, certificateKeys},
+		"../../docs/access.md":        {vhostDefaultKeys},
+		"../../docs/limits.md":        {clusterLimitKeys},
+		"../../docs/routing.md":       {interceptorKeys},
 		"../../docs/kafka.md":         {kafkaKeys},
 		"../../docs/cluster.md":       {clusterKeys, discoveryKeys},
 	} {

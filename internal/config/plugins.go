@@ -33,6 +33,8 @@ func (d *draft) enablePlugin(e entry) {
 	case e.key == "":
 	case e.key == "rabbitmq_trust_store":
 		d.fail(e.errorf("usagi lacks this plugin, which restricts access: " + noTrustStore))
+	case d.interceptorOf(e.key) != nil:
+		d.interceptorOf(e.key).On = true
 	case slices.Contains(BuiltInPlugins(), e.key):
 		d.plugins[e.key] = true
 	default:

@@ -58,11 +58,12 @@ var formationKeys = []key{
 const unusedKeys = `
 {mqtt,stomp,web_mqtt,web_stomp,stream,shovel,federation,event_exchange,tracing,aws,amqp1_0}.**
 {auth_ldap,auth_http,auth_oauth2,auth_cache,credentials_obfuscation,sysmon_handler,raft,distribution}.**
-{quorum_queue,message_interceptors,metadata_store,default_users,default_policies,default_limits}.**
+{quorum_queue,metadata_store}.** message_interceptors.outgoing.timestamp.enabled
+default_policies.operator.*.{max_in_memory_bytes,max_in_memory_length,classic_queues.*}
 {cluster_tags,node_tags,deprecated_features.permit,runtime_parameters.limits}.*
 
 num_acceptors.{tcp,ssl} socket_writer.gc_threshold reverse_dns_lookups erlang.K initial_frame_max ranch_connection_max
-session_max_per_connection link_max_per_session vhost_max cluster_{exchange,queue}_limit anonymous_login_{user,pass}
+session_max_per_connection link_max_per_session anonymous_login_{user,pass}
 ssl_options ssl_allow_poodle_attack ssl_handshake_timeout credential_validator.{min_length,regexp}
 tcp_listen_options tcp_listen_options.{backlog,nodelay,buffer,delay_send,dontroute,exit_on_close,fd,keepalive,port,priority}
 tcp_listen_options.{high,low}_{msgq_,}watermark tcp_listen_options.{recbuf,sndbuf,send_timeout,send_timeout_close,tos,linger.on,linger.timeout}
@@ -73,7 +74,7 @@ default_worker_pool_size delegate_count hipe_compile net_ticktime cluster_keepal
 mirroring_sync_{batch_size,max_throughput}
 queue_{master,leader}_locator queue_index_embed_msgs_below classic_queue.default_version lazy_queue_explicit_gc_run_operation_threshold
 queue_explicit_gc_run_operation_threshold mnesia_table_loading_retry_{timeout,limit} message_store_shutdown_timeout
-queue_types.{classic,quorum,stream}.enabled exchange_types.local_random.enabled prevent_startup_if_node_was_reset
+prevent_startup_if_node_was_reset
 collect_statistics collect_statistics_interval product.{name,version} motd_file
 
 log.{summarize_process_state,error_logger_format_depth} log.{exchange,journald,syslog} log.{exchange,journald,syslog}.**
