@@ -27,7 +27,10 @@ func (m Machine) findDataDir() (string, error) {
 	if err != nil && !errors.Is(err, fs.ErrPermission) { // those are the settings of somebody else's node
 		return "", err
 	}
-	dir := d.dataDir(m)
+	dir, err := d.dataDir(m, "")
+	if err != nil {
+		return "", err
+	}
 	meansOwn := exists(dir)
 	if m.UID == 0 {
 		meansOwn = exists(SocketPath(dir)) && !exists(SocketPath(m.ServiceDataDir))
@@ -38,20 +41,41 @@ func (m Machine) findDataDir() (string, error) {
 	return dir, nil
 }
 
-func (d *draft) dataDir(m Machine) string {
-	dir, base := cmp.Or(d.env.lookup("USAGI_DATA_DIR"), d.env.get("MNESIA_DIR")), d.env.get("MNESIA_BASE")
-	switch info, err := os.Stat(m.ServiceDataDir); {
-	case dir != "":
-		return dir
-	case base != "":
-		if CheckDataDir(base) != nil {
-			d.notice(d.env.find("MNESIA_BASE"), "holds RabbitMQ's data, which usagi does not read: it keeps its own in the directory usagi there")
-		}
-		return filepath.Join(base, "usagi") // beside RabbitMQ's, which has the node's name
-	case err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == m.UID:
-		return m.ServiceDataDir
+func (d *draft) dataDir(m Machine, flag string) (dir string, err error) {
+	given, rabbitMQs := cmp.Or(flag, d.env.lookup("USAGI_DATA_DIR")), d.dataDirOfRabbitMQ()
+	var mounts []Mount
+	if m.ImageMounts != nil {
+		mounts, err = m.ImageMounts()
 	}
-	return m.OwnDataDir
+	switch info, missing := os.Stat(m.ServiceDataDir); {
+	case given != "":
+		dir, err = given, nil
+	case err != nil:
+	case mounts != nil:
+		dir, err = d.dataDirInImage(m, mounts, rabbitMQs)
+	case rabbitMQs != "":
+		dir = rabbitMQs
+	case missing == nil && int(info.Sys().(*syscall.Stat_t).Uid) == m.UID:
+		dir = m.ServiceDataDir
+	default:
+		dir = m.OwnDataDir
+	}
+	if err == nil && mounts != nil && !inVolume(mounts, dir) {
+		d.notice(entry{where: dir, key: "data directory"}, "is in no named volume, so the data is lost with this container: mount one at "+m.ServiceDataDir)
+	}
+	return dir, err
+}
+
+// dataDirOfRabbitMQ returns the directory that RabbitMQ's variables ask for, if they do.
+func (d *draft) dataDirOfRabbitMQ() string {
+	dir, base := d.env.get("MNESIA_DIR"), d.env.get("MNESIA_BASE")
+	if dir != "" || base == "" {
+		return dir
+	}
+	if CheckDataDir(base) != nil {
+		d.notice(d.env.find("MNESIA_BASE"), "holds RabbitMQ's data, which usagi does not read: it keeps its own in the directory usagi there")
+	}
+	return filepath.Join(base, "usagi") // beside RabbitMQ's, which has the node's name
 }
 
 func exists(path string) bool {

@@ -28,6 +28,8 @@ type Machine struct {
 	// RabbitMQHome is where RabbitMQ's packages and images keep the Erlang cookie.
 	RabbitMQHome string
 	UID          int
+	// ImageMounts, if it is set, lists the mounts of a container of usagi's image, and none elsewhere.
+	ImageMounts func() ([]Mount, error)
 }
 
 // ThisMachine is the Machine of this process.
@@ -35,6 +37,7 @@ func ThisMachine() Machine {
 	return Machine{
 		Getenv: os.Getenv, Dirs: []string{"/etc/rabbitmq", "/etc/usagi"},
 		ServiceDataDir: "/var/lib/usagi", OwnDataDir: filepath.Join(xdg.DataHome, "usagi"), RabbitMQHome: "/var/lib/rabbitmq", UID: os.Geteuid(),
+		ImageMounts: imageMounts,
 	}
 }
 
@@ -99,7 +102,10 @@ func Load(m Machine, flags Flags) (Config, error) {
 		return Config{}, err
 	}
 	d.Name = cmp.Or(d.flag("name", flags.Name).value, d.Name)
-	d.DataDir = cmp.Or(flags.DataDir, d.dataDir(m))
+	d.DataDir, err = d.dataDir(m, flags.DataDir)
+	if err != nil {
+		d.fail(err)
+	}
 	if len(d.errs) == 0 { // or else one mistake would show as several
 		d.finish(m, flags)
 	}
