@@ -23,6 +23,8 @@ type Config struct {
 	// SkipUnchanged, only when it has changed.
 	Definitions   string
 	SkipUnchanged bool
+	// KeepSeed has them imported beside the Seed, and not in its place.
+	KeepSeed bool
 
 	LoopbackUsers   []string // nil is the default; an empty list, nobody
 	Mechanisms      []string

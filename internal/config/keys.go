@@ -70,6 +70,8 @@ var accessKeys = []key{
 	{name: "management.load_definitions", set: definitionsPath},
 	{name: "definitions.skip_if_unchanged", usual: "`false`", about: "import them only when they have changed",
 		set: into(boolean, func(d *draft) *bool { return &d.SkipUnchanged })},
+	{name: "definitions.keep_default_user", usual: "`false`", about: "give a new node the default user and vhost as well",
+		set: into(boolean, func(d *draft) *bool { return &d.KeepSeed })},
 	{name: "loopback_users.*", usual: "`guest`", about: "`true` lets that user log in from this machine only; `false`, from anywhere",
 		set: func(d *draft, e entry) (err error) {
 			d.loopback[e.lastPart()], err = boolean(e.value)

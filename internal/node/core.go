@@ -30,10 +30,13 @@ func open(settings config.Config, options Options, waiting func(reason string)) 
 		return nil, err
 	}
 	if boot != nil {
-		core.Seed = &boot.Definitions
 		if settings.SkipUnchanged {
 			boot.Parameters = append(boot.Parameters, boot.fingerprint)
-		} else {
+		}
+		if !settings.KeepSeed {
+			core.Seed = &boot.Definitions
+		}
+		if !settings.KeepSeed && !settings.SkipUnchanged {
 			core.Definitions = &boot.Definitions
 		}
 	}
@@ -44,7 +47,7 @@ func open(settings config.Config, options Options, waiting func(reason string)) 
 		return nil, err
 	}
 	err = b.WhenCatalogReady(func() error {
-		if boot != nil && settings.SkipUnchanged && !hasParameter(b, boot.fingerprint) {
+		if boot != nil && core.Definitions == nil && (!settings.SkipUnchanged || !hasParameter(b, boot.fingerprint)) {
 			if err := b.Catalog().Define(boot.Definitions); err != nil {
 				return boot.addOrigin(err)
 			}

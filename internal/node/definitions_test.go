@@ -39,6 +39,17 @@ func TestDefinitionsAreImportedAsOneAtEveryStart(t *testing.T) {
 	}
 }
 
+func TestTheDefaultUserCanBeKeptBesideDefinitions(t *testing.T) {
+	for _, skip := range []string{"false", "true"} {
+		s := newSite(t)
+		s.put("definitions/1.json", people)
+		s.put("definitions/2.json", places)
+		if !s.start(load, "definitions.keep_default_user = true", "definitions.skip_if_unchanged = "+skip).hasUser("ada") || !s.hasUser("guest") {
+			t.Errorf("a user is missing, with skip_if_unchanged = %s", skip)
+		}
+	}
+}
+
 func TestUnchangedDefinitionsCanBeSkipped(t *testing.T) {
 	const skip = "definitions.skip_if_unchanged = true"
 	s := newSite(t)
