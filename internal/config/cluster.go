@@ -236,14 +236,23 @@ func clusterAdvertised(given, listening, ownHost string) (string, error) {
 	return net.JoinHostPort(host, number), err
 }
 
-func (d *draft) readSecret(file entry) ([]byte, error) {
-	text, err := textfile.Read(file.value)
+// ReadClusterSecret reads the file that all nodes share.
+func ReadClusterSecret(path string) ([]byte, error) {
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the secret: %w", err)
 	}
 	secret, err := clusterSecret(text)
 	if err != nil {
-		return nil, fmt.Errorf("in %.200q, %w", file.value, err)
+		return nil, fmt.Errorf("in %.200q, %w", path, err)
+	}
+	return secret, nil
+}
+
+func (d *draft) readSecret(file entry) ([]byte, error) {
+	secret, err := ReadClusterSecret(file.value)
+	if err != nil {
+		return nil, err
 	}
 	if info, err := os.Stat(file.value); err == nil && info.Mode().IsRegular() && info.Mode().Perm()&0o004 != 0 {
 		d.notice(file, "names a file that every user of this machine can read, and so pass for a node: chmod 600 it")

@@ -16,6 +16,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/replication/peernet"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
@@ -125,7 +126,7 @@ func start(s *Step) {
 func (s *Step) boot(on, name string, settings membership.Settings) <-chan error {
 	m, n, ready := s.machine(on), newNode(), make(chan error, 1)
 	settings.Network, settings.Address = s.net.Host(on), on+":"+cmp.Or(s.Option("port"), "1")
-	settings.Secret = []byte("the cluster's secret " + s.Option("secret"))
+	settings.Secret = s.secret()
 	options := membership.Options{Settings: settings, FS: m.disk, Name: name}
 	m.node = n
 	s.tasks.Go(func() {
@@ -141,6 +142,16 @@ func (s *Step) boot(on, name string, settings membership.Settings) <-chan error 
 		}
 	})
 	return ready
+}
+
+func (s *Step) secret() []byte { return []byte("the cluster's secret " + s.Option("secret")) }
+
+// Outsider returns what a program that is no node needs to call one. With unknown=NAME, DNS denies that name from then on.
+func (s *Step) Outsider() (_ peernet.Network, secret []byte) {
+	if name := s.Option("unknown"); name != "" {
+		s.net.SetName(name)
+	}
+	return s.net.Host("outside"), s.secret()
 }
 
 // stop NODE is a planned stop.

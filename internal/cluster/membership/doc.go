@@ -6,7 +6,7 @@
 // A [Layout], stored in the catalog, says what the cluster should look like. The catalog's leader keeps it in line with
 // the members and their reports (leaderstate.go, arrange.go), and each node brings its own replicas into line with it
 // (reconciler.go). An operator's command only changes the layout or the placements of queues, and then waits for the
-// result (operate.go, rebalance.go).
+// result (operate.go, rebalance.go, shrink.go).
 //
 // A node routes by its own copy of the catalog, and may do so only while it holds a lease from the catalog's leader
 // (lease.go). A change is finished once every node has applied it or lost its lease (change.go, sequence.go). So a finished declare

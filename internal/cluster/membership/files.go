@@ -21,6 +21,7 @@ const (
 	shardPrefix   = "shard-"
 	identityFile  = "member"
 	candidateFile = "candidate"
+	removedFile   = "removed" // empty; it tells whatever starts the node that this data is of no more use
 	carryFile     = "carry"
 	scratchDir    = "scratch"
 )

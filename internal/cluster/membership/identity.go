@@ -86,6 +86,11 @@ func (n *Node) updateIdentity(change func(*identity)) error {
 	next := *n.identity.Load()
 	next.Replicas = maps.Clone(next.Replicas)
 	change(&next)
+	if old := n.identity.Load(); next.Cluster != old.Cluster || next.Node != old.Node { // it is a new member
+		if err := moveOrDelete(n.options.FS, n.path(removedFile), ""); err != nil {
+			return err
+		}
+	}
 	err := vfs.WriteAtomic(n.options.FS, n.path(identityFile), next.encode())
 	if err == nil {
 		n.identity.Store(&next)

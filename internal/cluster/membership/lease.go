@@ -2,6 +2,7 @@ package membership
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
 	"github.com/usagi-mq/usagi/internal/state/shard"
+	"github.com/usagi-mq/usagi/internal/storage/vfs"
 )
 
 const (
@@ -126,7 +128,7 @@ func (n *Node) renew(ctx context.Context, from uint64) (granted bool) {
 	<-n.renewing
 	switch {
 	case refusal.Is(err, refusal.NotFound):
-		n.options.Fail(err) // see admit
+		n.options.Fail(errors.Join(err, vfs.WriteAtomic(n.options.FS, n.path(removedFile), nil))) // see admit
 	case refusal.Is(err, refusal.Denied):
 		n.warnings.Do(func() {
 			n.options.Logger.Warn("the node at a member's address is not that member", "cause", err.Error())

@@ -48,30 +48,32 @@ func (n *Node) Resume(ctx context.Context, name string, progress func(Progress))
 // Remove takes a node's replicas elsewhere, and ends its membership. With force, each shard that has lost
 // its majority to nodes that are down carries on from its best remaining replica, or else begins empty.
 func (n *Node) Remove(ctx context.Context, name string, force bool, progress func(Progress)) error {
-	return n.operate(ctx, progress, func(l *Layout) error {
-		m, err := l.requireMember(name)
-		switch {
-		case err != nil:
-			return err
-		case m.ID == n.id:
-			return refusal.New(refusal.Precondition, "node '%s' would stop before it could answer: ask another node to remove it", name)
-		case m.State == Active && len(l.membersIn(Active)) == 1:
-			return refusal.New(refusal.Precondition, "node '%s' is the last that is active: resume another first", name)
+	return n.operate(ctx, progress, func(l *Layout) error { return n.markLeaving(l, name, force) })
+}
+
+func (n *Node) markLeaving(l *Layout, name string, force bool) error {
+	m, err := l.requireMember(name)
+	switch {
+	case err != nil:
+		return err
+	case m.ID == n.id:
+		return refusal.New(refusal.Precondition, "node '%s' would stop before it could answer: ask another node to remove it", name)
+	case m.State == Active && len(l.membersIn(Active)) == 1:
+		return refusal.New(refusal.Precondition, "node '%s' is the last that is active: resume another first", name)
+	}
+	m.State = Leaving
+	view := n.View()
+	for number := uint32(1); int(number) < len(l.Shards); number++ {
+		if l.Shards[number].On(m.ID) == 0 || view[m.ID].Up() || !l.lostMajority(number, view) {
+			continue
 		}
-		m.State = Leaving
-		view := n.View()
-		for number := uint32(1); int(number) < len(l.Shards); number++ {
-			if l.Shards[number].On(m.ID) == 0 || view[m.ID].Up() || !l.lostMajority(number, view) {
-				continue
-			}
-			if !force {
-				return refusal.New(refusal.Precondition, "shard %d has lost its majority, so node '%s' cannot be replaced there: bring a node back, "+
-					"or force the removal, which may lose confirmed messages", number, name)
-			}
-			l.recoverShard(number, l.bestSurvivor(number, view), n.id)
+		if !force {
+			return refusal.New(refusal.Precondition, "shard %d has lost its majority, so node '%s' cannot be replaced there: bring a node back, "+
+				"or force the removal, which may lose confirmed messages", number, name)
 		}
-		return nil
-	})
+		l.recoverShard(number, l.bestSurvivor(number, view), n.id)
+	}
+	return nil
 }
 
 // lostMajority says whether a shard has no leader, and too few of its voters are up to elect one.
@@ -125,21 +127,23 @@ func (n *Node) operate(ctx context.Context, progress func(Progress), revise func
 		return err
 	}
 	defer n.letLeadersReport()
-	return n.watch(ctx, progress, func() Progress {
-		l, view := n.Layout(), n.View()
-		p := Progress{Step: "shards in place", Total: len(l.Shards)}
-		for number := range l.Shards {
-			if waiting := l.Awaits(uint32(number), view); waiting == "" {
-				p.Done++
-			} else if p.Waiting == "" {
-				p.Waiting = fmt.Sprintf("shard %d: %s", number, waiting)
-			}
+	return n.watch(ctx, progress, func() Progress { return n.Layout().progress(n.View()) })
+}
+
+// progress says how far the cluster is from being as the layout has it.
+func (l *Layout) progress(view View) Progress {
+	p := Progress{Step: "shards in place", Total: len(l.Shards)}
+	for number := range l.Shards {
+		if waiting := l.Awaits(uint32(number), view); waiting == "" {
+			p.Done++
+		} else if p.Waiting == "" {
+			p.Waiting = fmt.Sprintf("shard %d: %s", number, waiting)
 		}
-		if p.Done == p.Total && (l.needsArranging(view) || len(l.membersIn(Leaving)) > 0) {
-			p.Done, p.Waiting = p.Done-1, "the catalog's leader has the last word"
-		}
-		return p
-	})
+	}
+	if p.Done == p.Total && (l.needsArranging(view) || len(l.membersIn(Leaving)) > 0) {
+		p.Done, p.Waiting = p.Done-1, "the catalog's leader has the last word"
+	}
+	return p
 }
 
 // watch reports each change of a step's progress, until it is done.

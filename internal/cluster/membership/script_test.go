@@ -7,8 +7,10 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
@@ -21,7 +23,7 @@ func TestScripts(t *testing.T) {
 		return script.Commands{
 			"members": members, "replicas": replicas, "leaders": leaders, "queues": queues, "stored": stored,
 			"readiness": readiness, "leases": leases, "await-lease": awaitLease, "confirm-leadership": confirmLeadership,
-			"drain": drain, "resume": resume, "remove": remove, "copies": copies, "rebalance": rebalance,
+			"drain": drain, "resume": resume, "remove": remove, "copies": copies, "rebalance": rebalance, "shrink": shrink,
 			"alarm": alarm, "alarms": alarms, "spare-disk": spareDisk, "damage": damage, "delete-file": deleteFile,
 		}
 	})
@@ -117,7 +119,7 @@ func stored(s *script.Step) {
 	s.Must(err)
 	for _, name := range names {
 		inUse := slices.ContainsFunc(local.Groups, func(g raftgroup.Group) bool { return path.Base(path.Dir(g.Manifest)) == name })
-		if strings.HasPrefix(name, "damaged-") || strings.HasPrefix(name, "shard-") && !inUse {
+		if name == "removed" || strings.HasPrefix(name, "damaged-") || strings.HasPrefix(name, "shard-") && !inUse {
 			s.Printf("it also has %s", name)
 		}
 	}
@@ -175,6 +177,20 @@ func remove(s *script.Step) {
 	force := s.Flag("force")
 	operate(s, func(ctx context.Context, n *script.Node, p progress) error {
 		return n.Remove(ctx, s.Words[1], force, p)
+	})
+}
+
+// shrink COUNT keeps so many of the pods mq-0.set, mq-1.set and so on, and gives up after 30 s.
+func shrink(s *script.Step) {
+	replicas, err := strconv.Atoi(s.Words[0])
+	s.Must(err)
+	set := membership.StatefulSet{Name: "mq", Domain: "set:1", Replicas: replicas}
+	network, secret := s.Outsider()
+	s.Go(func() (string, error) {
+		ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+		defer cancel()
+		removed, err := membership.Shrink(ctx, network, func() ([]byte, error) { return secret, nil }, set, func(string) {})
+		return fmt.Sprint("removed ", removed), err
 	})
 }
 

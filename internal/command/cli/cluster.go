@@ -89,7 +89,7 @@ func clusterCommand() *cobra.Command {
 		Use: "cluster", Short: "Show the cluster, and move work between its nodes", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	group.AddCommand(clusterStatusCommand(), recoverCommand())
+	group.AddCommand(clusterStatusCommand(), recoverCommand(), shrinkCommand())
 	for _, verb := range clusterVerbs {
 		f, n := new(clusterFlags), strings.Count(verb.use, " ")
 		cmd := &cobra.Command{

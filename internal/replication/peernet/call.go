@@ -39,6 +39,16 @@ func CallJoin[A, Q any](ctx context.Context, m *Mesh, address, name string, requ
 	return response, err
 }
 
+// CallFromOutside is CallJoin for a program that has the secret, but is no node.
+func CallFromOutside[A, Q any](ctx context.Context, network Network, secret []byte, address, name string, request Q) (none A, _ error) {
+	m, err := newMesh(Options{Network: network, Secret: secret})
+	if err != nil {
+		return none, err
+	}
+	defer m.Close()
+	return CallJoin[A](ctx, m, address, name, request)
+}
+
 func callLocal[A, Q any](caller context.Context, m *Mesh, self Identity, name string, request Q) (none A, err error) {
 	h, err := m.handler(method{forCalls, name})
 	if err != nil {

@@ -34,7 +34,7 @@ func (m *Mesh) noteCaller(h hello) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.callers, func(_ Caller, at time.Time) bool { return time.Since(at) >= callerFor })
-	if !h.From.isOf(m.identity.Cluster) {
+	if !h.From.isOf(m.identity.Cluster) && h.Address != "" { // only a node has one
 		m.callers[Caller{h.From, h.Address}] = time.Now()
 	}
 }

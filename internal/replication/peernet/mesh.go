@@ -37,7 +37,7 @@ var (
 // Mesh is one node's end of the connections between nodes.
 type Mesh struct {
 	network     Network
-	listener    net.Listener
+	listener    net.Listener // nil in a program that is no node
 	advertised  string
 	credentials *credentials
 	admit       func(Identity) error
@@ -63,6 +63,20 @@ type Mesh struct {
 
 // Listen binds the cluster port. Nothing is accepted on it before Start or StartJoining.
 func Listen(options Options) (*Mesh, error) {
+	m, err := newMesh(options)
+	if err != nil {
+		return nil, err
+	}
+	m.listener, err = m.network.Listen(options.Address)
+	if err != nil {
+		m.cancel()
+		return nil, err
+	}
+	m.advertised = cmp.Or(options.Advertised, m.Addr())
+	return m, nil
+}
+
+func newMesh(options Options) (*Mesh, error) {
 	credentials, err := credentialsOf(options.Secret)
 	if err != nil {
 		return nil, err
@@ -73,11 +87,6 @@ func Listen(options Options) (*Mesh, error) {
 		services: map[string]func(*Link){}, handlers: map[method]handler{}, links: map[*Link]struct{}{}, callLinks: map[uint64]*callLink{},
 		incompatible: map[uint64]time.Time{}, callers: map[Caller]time.Time{}, started: make(chan struct{}),
 	}
-	m.listener, err = m.network.Listen(options.Address)
-	if err != nil {
-		return nil, err
-	}
-	m.advertised = cmp.Or(options.Advertised, m.Addr())
 	for kind := range m.logLimits {
 		m.logLimits[kind].Interval = 10 * time.Second
 	}
@@ -278,7 +287,9 @@ func (m *Mesh) Close() {
 	links := m.links
 	m.links = nil
 	m.mu.Unlock()
-	m.listener.Close()
+	if m.listener != nil {
+		m.listener.Close()
+	}
 	for link := range links {
 		link.abort(errClosed)
 		link.dropReceived()
