@@ -14,6 +14,8 @@ contents:
   - {src: ../bin/usagi, dst: /usr/sbin/rabbitmqctl, type: symlink}
   - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-diagnostics, type: symlink}
   - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-plugins, type: symlink}
+  - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-queues, type: symlink}
+  - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-upgrade, type: symlink}
   - {src: usagi.service, dst: /usr/lib/systemd/system/rabbitmq-server.service, type: symlink}
   - {src: rabbitmq/unit.conf, dst: /usr/lib/systemd/system/usagi.service.d/rabbitmq.conf}
 scripts:

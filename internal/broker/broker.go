@@ -58,6 +58,7 @@ type Broker struct {
 	auth        *auth.Authenticator
 	connections *connections.Registry
 	replies     replies
+	maintenance atomic.Bool
 	held        atomic.Int64 // see Client.Hold
 	bufferQuota *bufferquota.Quota
 

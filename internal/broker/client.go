@@ -133,7 +133,7 @@ func (c *Client) Consume(name string, subscription shard.Subscription, sink shar
 		return nil, QueueError(q, err)
 	}
 	return func() error {
-		if last := unsubscribe(); !last || !q.AutoDelete || q.Durable && c.broker.draining.Load() {
+		if last := unsubscribe(); !last || !q.AutoDelete || q.Durable && (c.broker.draining.Load() || c.broker.UnderMaintenance()) {
 			return nil
 		}
 		return c.broker.lastConsumerLeft(q)

@@ -31,7 +31,7 @@ var pingCall = NewNodeCall("broker.ping", func(*Broker, bool) bool { return true
 // servePeers must be called before the mesh starts.
 func (b *Broker) servePeers() {
 	own := []PeerCall{
-		pingCall, addressCall, replyService, usageCall, shovelsCall,
+		pingCall, addressCall, replyService, usageCall, shovelsCall, stayingCall,
 		statsCall, stateCall, inspectStreamsCall, lastLengthsCall, lossesCall,
 		readOffsetsCall, commitOffsetsCall, readGroupsCall, removeGroupsCall,
 	}

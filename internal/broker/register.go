@@ -33,6 +33,10 @@ func (b *Broker) usageElsewhere(vhost, user string) (sum connections.Usage) {
 // Register lists the client's connection; see [connections.Registry.Add].
 func (c *Client) Register(handle connections.Handle) (err error) {
 	c.entry, err = c.broker.connections.Add(handle, c.Access)
+	if err == nil && c.broker.turnsAway(c.entry) { // only now, or else Evacuate could miss it
+		c.broker.connections.Remove(c.entry)
+		c.entry, err = nil, errMaintenance
+	}
 	return err
 }
 

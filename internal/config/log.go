@@ -19,6 +19,12 @@ var levels = map[string]slog.Level{
 	"error": slog.LevelError, "critical": slog.LevelError, "alert": slog.LevelError, "emergency": slog.LevelError, None: Silent,
 }
 
+// LogLevel returns the level that RabbitMQ calls by a name.
+func LogLevel(name string) (_ slog.Level, known bool) {
+	level, known := levels[name]
+	return level, known
+}
+
 var (
 	level = optional(convert(oneOf("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency", None),
 		func(name string) slog.Level { return levels[name] }))

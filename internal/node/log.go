@@ -17,7 +17,8 @@ import (
 // Log is a node's log, on the console, in a file, or both.
 type Log struct {
 	*slog.Logger
-	file *lumberjack.Logger
+	file   *lumberjack.Logger
+	levels []*slog.LevelVar // of the places that it goes to
 }
 
 // OpenLog fails if the file cannot be written.
@@ -26,13 +27,17 @@ func OpenLog(settings config.Log, stdout, stderr io.Writer) (*Log, error) {
 	if settings.Stdout {
 		console = stdout
 	}
-	l, handler := &Log{}, handlerFor(settings.Console, console)
+	l := &Log{}
+	handler := l.handlerFor(settings.Console, console)
 	if settings.Path != "" {
 		out, err := l.open(settings)
 		if err != nil {
 			return nil, fmt.Errorf("cannot write the log: %w", err)
 		}
-		handler = slog.NewMultiHandler(handler, handlerFor(settings.File, out))
+		if settings.Console.Level == config.Silent {
+			l.levels = nil // a console that is off stays off
+		}
+		handler = slog.NewMultiHandler(handler, l.handlerFor(settings.File, out))
 	}
 	l.Logger = slog.New(handler)
 	return l, nil
@@ -60,11 +65,21 @@ func (l *Log) open(settings config.Log) (io.Writer, error) {
 	return l.file, err
 }
 
-func handlerFor(sink config.Sink, out io.Writer) slog.Handler {
+func (l *Log) handlerFor(sink config.Sink, out io.Writer) slog.Handler {
+	level := new(slog.LevelVar)
+	level.Set(sink.Level)
+	l.levels = append(l.levels, level)
 	if sink.JSON {
-		return slog.NewJSONHandler(out, &slog.HandlerOptions{Level: sink.Level})
+		return slog.NewJSONHandler(out, &slog.HandlerOptions{Level: level})
 	}
-	return slog.NewTextHandler(out, &slog.HandlerOptions{Level: sink.Level})
+	return slog.NewTextHandler(out, &slog.HandlerOptions{Level: level})
+}
+
+// SetLevel changes the least that is logged, wherever the log goes.
+func (l *Log) SetLevel(least slog.Level) {
+	for _, level := range l.levels {
+		level.Set(least)
+	}
 }
 
 // Release closes the file, which the next line opens again by its name.

@@ -26,6 +26,8 @@ type Options struct {
 	LoginBackends []auth.Backend
 	// NotReady, if it is set, is told what the log is told about why the node is not ready.
 	NotReady func(reason string)
+	// SetLogLevel, if it is set, lets operators change the least that Logger logs.
+	SetLogLevel func(slog.Level)
 }
 
 // Node is a running node.

@@ -18,14 +18,22 @@ type server struct {
 	protocol *config.Protocol
 	serve    func(listener)
 	close    func() error // nil if the server of another protocol closes it
+	// stopListening is nil for a server of operators, which goes on under maintenance.
+	stopListening func()
+}
+
+func serverOf(servers []server, l listener) server {
+	return servers[slices.IndexFunc(servers, func(s server) bool { return s.protocol == l.protocol })]
 }
 
 // serve starts the servers and the shovels. It returns the function that stops them, and then the broker.
 func (n *Node) serve(settings config.Config, options Options) (stop func() error) {
 	amqp := amqp091.NewServer(n.core, amqpOptions(settings, options))
 	shovels := shovel.Start(n.core, shovel.Options{Logger: n.logger, Version: options.Version, Adopt: amqp.Adopt, KeyPair: readKeyPair})
+	maintenance := &maintenanceSwitch{node: n, wanted: settings.Listeners}
 	api := httpapi.NewServer(n.core, httpapi.Options{
 		Logger: n.logger, Version: options.Version, Listeners: n.describe(), Tunnel: amqp.Adopt, Shutdown: n.stop,
+		SetMaintenance: maintenance.set, SetLogLevel: options.SetLogLevel,
 		KafkaVhost: kafkaOptions(settings, options).Vhost, ShovelBacklog: shovels.Backlog, ClusterSize: settings.Cluster.Size,
 		PathPrefix: settings.HTTP.PathPrefix, Headers: settings.HTTP.Headers, MaxBody: settings.HTTP.MaxBody,
 		CORSOrigins: settings.HTTP.CORSOrigins, CORSMaxAge: settings.HTTP.CORSMaxAge, MetricsPerObject: settings.HTTP.MetricsPerObject,
@@ -39,13 +47,16 @@ func (n *Node) serve(settings config.Config, options Options) (stop func() error
 
 	// They are closed in this order. The API comes first because it hands connections to the AMQP server.
 	servers := []server{
-		{config.API, func(l listener) { api.Serve(l.Listener) }, api.Close},
-		{config.Metrics, func(l listener) { api.ServeMetrics(l.Listener) }, nil},
-		{config.AMQP, func(l listener) { amqp.Serve(l.Listener) }, amqp.Close},
-		{config.Kafka, func(l listener) { kafkaServer.Serve(l.Listener, l.advertised(settings.Kafka), l.certificates != nil) }, kafkaServer.Close},
+		{config.API, func(l listener) { api.Serve(l.Listener) }, api.Close, nil},
+		{config.Metrics, func(l listener) { api.ServeMetrics(l.Listener) }, nil, nil},
+		{config.AMQP, func(l listener) { amqp.Serve(l.Listener) }, amqp.Close, amqp.StopListening},
+		{config.Kafka, func(l listener) { kafkaServer.Serve(l.Listener, l.advertised(settings.Kafka), l.certificates != nil) }, kafkaServer.Close, kafkaServer.StopListening},
 	}
+	maintenance.servers = servers
+	maintenance.mu.Lock() // no request may switch it before every listener is served
+	defer maintenance.mu.Unlock()
 	for _, l := range n.listeners {
-		servers[slices.IndexFunc(servers, func(s server) bool { return s.protocol == l.protocol })].serve(l)
+		serverOf(servers, l).serve(l)
 		n.logger.Info("listening", "protocol", l.protocol.Name, "address", l.Addr().String(), "tls", l.certificates != nil)
 	}
 	if options.FS == vfs.OS {
@@ -58,6 +69,7 @@ func (n *Node) serve(settings config.Config, options Options) (stop func() error
 	}
 
 	return func() (err error) {
+		maintenance.retire()
 		shovelsGone, awaitTransfers := shovels.Close(), pages.Close()
 		n.core.Drain()
 		for _, s := range servers {

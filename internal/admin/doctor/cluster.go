@@ -174,7 +174,7 @@ func (e *exam) unevenLoad() {
 		}
 		led[s.Leader] += s.Queues
 	}
-	working := slices.DeleteFunc(slices.Clone(e.cluster.Nodes), func(m apitypes.Member) bool { return m.State != apitypes.Up || m.Standing != apitypes.Active })
+	working := slices.DeleteFunc(slices.Clone(e.cluster.Nodes), func(m apitypes.Member) bool { return m.State != apitypes.Up || m.BeingDrained() })
 	if len(working) == 0 || len(e.cluster.Moving) > 0 {
 		return
 	}

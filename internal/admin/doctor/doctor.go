@@ -26,6 +26,7 @@ var checks = []struct {
 	{"lost_quorum", (*exam).lostQuorums},
 	{"alarm", (*exam).alarms},
 	{"node_down", (*exam).nodesDown},
+	{"under_maintenance", (*exam).maintenance},
 	{"no_failure_to_spare", (*exam).noSpare},
 	{"lagging_replica", (*exam).laggingReplicas},
 	{"uneven_load", (*exam).unevenLoad},

@@ -6,6 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
@@ -25,6 +26,15 @@ func (e *exam) alarms() {
 		})
 	}
 	e.othersAlarms()
+}
+
+func (e *exam) maintenance() {
+	for _, m := range inspect.NewOutline(e.broker).Nodes { // a lone node is among these too
+		if m.Maintenance {
+			e.reportNode(apitypes.Warning, m.Name, fmt.Sprintf("Node '%s' is under maintenance, and so serves no clients.", m.Name),
+				"Restart it, or run 'usagi ctl revive' on it.")
+		}
+	}
 }
 
 func (e *exam) defaultPasswords() {

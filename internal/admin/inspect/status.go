@@ -49,6 +49,7 @@ func NewOutline(b *broker.Broker) *Outline {
 	}}
 	if b.Cluster() == nil {
 		self := apitypes.Member{Name: o.Node, Standing: apitypes.Active, State: apitypes.Up, Leads: []int{}, Holds: []int{}}
+		self.Maintenance = b.UnderMaintenance()
 		if alarm := b.Alarms().Current(); alarm != nil {
 			self.Alarm = alarm.Reason
 		}

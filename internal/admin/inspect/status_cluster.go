@@ -39,6 +39,10 @@ func (s clusterView) member(m membership.Member, shards []apitypes.Shard) apityp
 		described.State, described.Alarm = apitypes.Up, seen.Alarm
 		described.Since, _ = strconv.ParseInt(seen.Attributes[broker.StartedAttribute], 10, 64) // or else it is unknown
 	}
+	described.Maintenance = !s.cutOff() && described.Running() && s.View[m.ID].Maintenance
+	if m.ID == s.node.ID() {
+		described.Maintenance = s.Own.Maintenance
+	}
 	described.Incompatible = !described.Running() && s.node.Mesh().Incompatible(m.ID)
 	for _, shard := range shards {
 		if shard.Leader == m.Name {

@@ -79,6 +79,16 @@ func (a *Acceptor) Admit(socket net.Conn, c Connection) {
 	})
 }
 
+// StopListening closes the listeners, and leaves the connections. Listen may be called again.
+func (a *Acceptor) StopListening() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, listener := range a.listeners {
+		listener.Close()
+	}
+	a.listeners = nil
+}
+
 // Close stops accepting, shuts every connection down, and waits for them to end.
 func (a *Acceptor) Close() (err error) {
 	a.mu.Lock()

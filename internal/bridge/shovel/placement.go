@@ -25,11 +25,16 @@ func (sup *Supervisor) mustHandOver(s catalog.Shovel) bool {
 	if node == nil {
 		return false
 	}
-	if self := node.Layout().Member(node.ID()); self != nil && self.State == membership.Active {
+	if self := node.Layout().Member(node.ID()); self != nil && takesWork(node, self) {
 		return false
 	}
 	next := leastLoaded(node, nil)
-	return s.Node == node.ID() && next != nil && next.State == membership.Active
+	return s.Node == node.ID() && next != nil && takesWork(node, next)
+}
+
+// takesWork says that a member is neither drained nor under maintenance.
+func takesWork(node *membership.Node, m *membership.Member) bool {
+	return m.State == membership.Active && !node.View()[m.ID].Maintenance
 }
 
 func isRunning(node *membership.Node, id uint64) bool {
@@ -40,9 +45,9 @@ func isRunning(node *membership.Node, id uint64) bool {
 // leastLoaded returns the running member that has the fewest shovels. It is a drained one only if all are.
 func leastLoaded(node *membership.Node, load map[uint64]int) (best *membership.Member) {
 	for _, m := range node.Layout().Members {
-		switch active := m.State == membership.Active; {
+		switch active := takesWork(node, &m); {
 		case !isRunning(node, m.ID):
-		case best == nil, active && best.State != membership.Active, active && load[m.ID] < load[best.ID]:
+		case best == nil, active && !takesWork(node, best), active && load[m.ID] < load[best.ID]:
 			best = &m
 		}
 	}

@@ -191,10 +191,10 @@ func (l *Layout) balanceReplicas(view View) {
 	}
 }
 
-// balancedLeaders chooses a leader for each data shard such that no active node that is up leads two more than another, as far
+// balancedLeaders chooses a leader for each data shard such that no node that is fit to lead leads two more than another, as far
 // as the replicas allow.
 func (l *Layout) balancedLeaders(view View) map[uint32]uint64 {
-	nodes, leaders, leads := l.upMembersIn(Active, view), map[uint32]uint64{}, map[uint64]int{}
+	nodes, leaders, leads := l.fitToLead(view), map[uint32]uint64{}, map[uint64]int{}
 	for number := uint32(1); int(number) < len(l.Shards); number++ {
 		if leader, ok := view.Leader(number); ok {
 			leaders[number] = leader.Self.Node()

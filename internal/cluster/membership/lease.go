@@ -141,6 +141,9 @@ func (n *Node) renew(ctx context.Context, from uint64) (granted bool) {
 		return false
 	}
 	n.mu.Lock()
+	if !slices.Equal(n.view.underMaintenance(), g.View.underMaintenance()) {
+		notify.Signal(n.wakeReconciler)
+	}
 	n.view, n.viewedAt = g.View, time.Now()
 	for _, s := range g.View {
 		n.noteLeadersLocked(s.Replicas)
@@ -173,7 +176,7 @@ func (n *Node) renew(ctx context.Context, from uint64) (granted bool) {
 // handShardsTo hands the data shards that this node leads to a node that has a lease. Without one, a leader can take nothing
 // that was routed by newer definitions, and moves no message, though it may well reach a majority of its shard.
 func (n *Node) handShardsTo(node uint64) {
-	if m := n.Layout().Member(node); m == nil || m.State != Active { // it would hand them back
+	if m := n.Layout().Member(node); m == nil || m.State != Active || n.View()[node].Maintenance { // it would hand them back
 		return
 	}
 	for number := range n.Shards() {

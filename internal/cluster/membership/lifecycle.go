@@ -129,14 +129,7 @@ func pollWithin(ctx context.Context, longest time.Duration, met func() bool) boo
 func (n *Node) StepDown() {
 	n.updateReport(func(r *Report) { r.Stopping = true })
 	notify.Signal(n.wakeReconciler)
-	n.poll(handOverTimeout, func() bool {
-		return !slices.ContainsFunc(n.refreshReport().Replicas, func(s raftgroup.Status) bool {
-			if s.Leader == 0 || s.Leader == s.Self && !s.Leading {
-				return n.Leased() // an election is under way, which may need this node's vote
-			}
-			return s.Leading && slices.ContainsFunc(s.Voters, func(id raftgroup.ID) bool { return id != s.Self && inStep(s, id) })
-		})
-	})
+	n.poll(handOverTimeout, n.handedOver)
 }
 
 // Resign ends a planned stop, once the node's clients are gone. It gives up the lease, so that no change waits for that to run

@@ -202,7 +202,10 @@ func (l *Layout) Awaits(number uint32, view View) string {
 			return l.NameOf(id.Node()) + " is catching up"
 		}
 	}
-	fit := func(id raftgroup.ID) bool { m := l.Member(id.Node()); return m != nil && m.State == Active }
+	fit := func(id raftgroup.ID) bool {
+		m := l.Member(id.Node())
+		return m != nil && m.State == Active && !view[m.ID].Maintenance
+	}
 	switch {
 	case len(s.Leaving) > 0 || len(leader.Voters) > len(s.Replicas) || s.Survivor != 0:
 		return "a replica has yet to leave"

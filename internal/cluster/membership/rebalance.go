@@ -25,7 +25,7 @@ func (n *Node) Rebalance(ctx context.Context, progress func(Progress)) error {
 		return nil
 	})
 	if err == nil {
-		err = n.spreadLeaders(ctx, progress)
+		err = n.SpreadLeaders(ctx, progress)
 	}
 	if err == nil {
 		err = n.spreadQueues(ctx, progress)
@@ -38,9 +38,11 @@ type handover struct {
 	To    uint64
 }
 
-// spreadLeaders keeps to one plan for as long as the layout and the nodes are the same, since a handover that was asked for by an
+// SpreadLeaders evens out the number of shards that each node leads.
+//
+// It keeps to one plan for as long as the layout and the nodes are the same, since a handover that was asked for by an
 // earlier plan could still take effect after the last had been carried out.
-func (n *Node) spreadLeaders(ctx context.Context, progress func(Progress)) error {
+func (n *Node) SpreadLeaders(ctx context.Context, progress func(Progress)) error {
 	var plan struct {
 		layout  *Layout
 		nodes   []uint64
@@ -50,7 +52,7 @@ func (n *Node) spreadLeaders(ctx context.Context, progress func(Progress)) error
 	defer n.letLeadersReport()
 	return n.watch(ctx, progress, func() Progress {
 		layout, view, again := n.Layout(), n.View(), time.Since(asked) >= time.Second
-		p, nodes := Progress{Step: "leaders in place", Total: len(layout.Shards) - 1}, layout.upMembersIn(Active, view)
+		p, nodes := Progress{Step: "leaders in place", Total: len(layout.Shards) - 1}, layout.fitToLead(view)
 		if layout != plan.layout || !slices.Equal(nodes, plan.nodes) || len(plan.leaders) < p.Total {
 			plan.layout, plan.nodes, plan.leaders = layout, nodes, layout.balancedLeaders(view)
 		}

@@ -52,7 +52,11 @@ func (n *Node) reconcile(l *Layout) error {
 	if err := n.updatePeers(l.peers()); err != nil {
 		return err
 	}
-	stopping := n.refreshReport().Stopping
+	// Of this node its own report is the better guide.
+	unfit := slices.DeleteFunc(n.View().underMaintenance(), func(node uint64) bool { return node == n.id })
+	if own := n.refreshReport(); own.Stopping || own.Maintenance {
+		unfit = append(unfit, n.id)
+	}
 	for i, s := range l.Shards {
 		number := uint32(i)
 		if err := n.reconcileReplica(number, &s); err != nil {
@@ -64,9 +68,7 @@ func (n *Node) reconcile(l *Layout) error {
 			}
 		}
 		target := l.targetConfig(number)
-		if stopping {
-			target.Unfit = append(target.Unfit, n.id)
-		}
+		target.Unfit = append(target.Unfit, unfit...)
 		n.host.SetTarget(uint64(number), target)
 	}
 	return nil

@@ -24,6 +24,8 @@ type Report struct {
 	Attributes map[string]string
 	// Stopping says that it is handing its work over, and Stopped that this is its last report.
 	Stopping, Stopped bool
+	// Maintenance says that it should lead nothing, and serves no clients.
+	Maintenance bool
 }
 
 // LastReport is a node's last report. It is zero if none is known.

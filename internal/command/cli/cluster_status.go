@@ -86,6 +86,9 @@ func stateOf(m apitypes.Member) string {
 	if m.Standing != apitypes.Active {
 		state += ", " + m.Standing
 	}
+	if m.Maintenance {
+		state += ", under maintenance"
+	}
 	if m.Incompatible {
 		state += ", incompatible release"
 	}

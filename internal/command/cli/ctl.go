@@ -13,6 +13,8 @@ var linkedTools = map[string]func(name string) *rabbitctl.Tool{
 	"rabbitmqctl":          rabbitctl.Control,
 	"rabbitmq-diagnostics": rabbitctl.Control,
 	"rabbitmq-plugins":     rabbitctl.Plugins,
+	"rabbitmq-queues":      rabbitctl.Queues,
+	"rabbitmq-upgrade":     rabbitctl.Upgrade,
 }
 
 func ctlCommand() *cobra.Command {

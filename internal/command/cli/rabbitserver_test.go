@@ -116,3 +116,10 @@ func TestArgumentsForErlangAreToldFromFlags(t *testing.T) {
 		t.Errorf("they are %q and %q", own, erlang)
 	}
 }
+
+func TestSetLogLevelChangesWhatTheNodeLogs(t *testing.T) {
+	newScriptSite(t).expect(`rabbitmq-server -detached
+		rabbitmqctl set_log_level error; rabbitmqctl set_disk_free_limit 1001
+		rabbitmqctl set_log_level info; rabbitmqctl set_disk_free_limit 1002
+		echo logged: $(grep -o 'bytes=100.' log/usagi.log)`, `logged: bytes=1002\n`, true)
+}

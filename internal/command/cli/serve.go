@@ -68,7 +68,7 @@ func serve(cmd *cobra.Command, settings config.Config, started func()) error {
 	removePIDFile := writePIDFile(settings, log.Logger)
 	defer removePIDFile()
 	n, err := node.Start(settings, node.Options{
-		FS: vfs.OS, Logger: log.Logger, Version: usagi.Version, Starting: signalled,
+		FS: vfs.OS, Logger: log.Logger, Version: usagi.Version, Starting: signalled, SetLogLevel: log.SetLevel,
 		NotReady: func(reason string) {
 			tellSystemd(log, "STATUS="+strings.ReplaceAll(reason, "\n", " "))
 			started()

@@ -1,7 +1,6 @@
 package rabbitctl
 
 import (
-	"errors"
 	"net/http"
 	"strconv"
 	"strings"
@@ -136,8 +135,8 @@ func awaitNodes(c *call) error {
 	}
 	c.inform("Will wait for at least %d nodes to join the cluster of %s. Timeout: %.0f seconds.", count, c.nodeName(), c.timeout().Seconds())
 	return until(func() (bool, error) {
-		var cluster apitypes.ClusterStatus
-		if err := c.get(&cluster, "usagi", "cluster"); err != nil {
+		cluster, err := c.cluster()
+		if err != nil {
 			return false, err
 		}
 		if !cluster.Clustered && count > 1 {
@@ -156,22 +155,36 @@ func forgetNode(c *call) error {
 	return c.delete("usagi", "cluster", "nodes", c.args[0])
 }
 
-func (c *call) quorumCheck() error { return c.get(nil, "health", "checks", "node-is-quorum-critical") }
+// quorumCheck fails if the cluster cannot spare the node. alone says that there is no other.
+func (c *call) quorumCheck() (alone bool, err error) {
+	var verdict struct{ Reason string } // of a check that passes, only that of a lone node has one
+	err = c.get(&verdict, "health", "checks", "node-is-quorum-critical")
+	return verdict.Reason != "", err
+}
 
 func checkQuorum(c *call) error {
-	if err := c.quorumCheck(); err != nil {
+	switch alone, err := c.quorumCheck(); {
+	case err != nil:
 		return err
+	case alone:
+		return c.printResult("Node %s seems to be the only one in a single node cluster, the check does not apply", c.nodeName())
 	}
 	return c.printResult("Node %s reported no queues/streams with minimum quorum", c.nodeName())
 }
 
 func awaitQuorum(c *call) error {
 	c.inform("Will wait for a quorum + 1 of nodes to be online for all quorum queues and streams for %.0f seconds...", c.timeout().Seconds())
-	c.out.Flush()
+	var critical error
 	return until(func() (bool, error) {
-		err := c.quorumCheck()
-		if refused, is := errors.AsType[*nodeclient.Refusal](err); is && refused.Status == http.StatusServiceUnavailable {
+		alone, err := c.quorumCheck()
+		switch {
+		case isNotReady(err):
+			critical = err
 			return false, nil
+		case err != nil && critical != nil && c.ctx.Err() != nil:
+			return true, fail(exitUnavailable, "time is up, no quorum + 1 online replicas came online for at least some quorum queues or streams: %v", critical)
+		case alone:
+			c.inform("Target node seems to be the only one in a single node cluster, the command does not apply")
 		}
 		return true, err
 	})

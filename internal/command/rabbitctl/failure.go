@@ -61,6 +61,7 @@ var (
 	errNoVerb      = misuse("no command is given.")
 	errTooFew      = misuse("not enough arguments.")
 	errTooMany     = misuse("too many arguments.")
+	errNoObject    = failBare(exitData, "Object (queue, stream, exchange, etc) was not found")
 	errNoParameter = fail(exitUnavailable, "Parameter does not exist")
 )
 

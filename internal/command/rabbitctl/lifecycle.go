@@ -26,7 +26,7 @@ func reachNode(c *call) error {
 }
 
 func requireReady(c *call) error {
-	if err := c.get(nil, "health", "checks", "is-in-service"); err != nil {
+	if err := c.get(nil, "usagi", "status", "started"); err != nil {
 		return err
 	}
 	return reachNode(c)
@@ -147,3 +147,5 @@ func stop(c *call) error {
 func (c *call) halt() error {
 	return c.do(nodeclient.Request{Method: http.MethodPost, Path: nodeclient.Path("usagi", "shutdown") + "?wait=true"}, nil)
 }
+
+func setLogLevel(c *call) error { return c.put(object{"level": c.args[0]}, "usagi", "log-level") }

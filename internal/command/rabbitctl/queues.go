@@ -29,7 +29,7 @@ func viewQueue(q *apitypes.QueueInfo) any {
 }
 
 func purgeQueue(c *call) error {
-	return ifNotFound(c.delete("queues", c.vhost(), c.args[0], "contents"), failBare(exitData, "Object (queue, stream, exchange, etc) was not found"))
+	return ifNotFound(c.delete("queues", c.vhost(), c.args[0], "contents"), errNoObject)
 }
 
 func deleteQueue(c *call) error {

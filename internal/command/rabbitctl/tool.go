@@ -21,6 +21,12 @@ func Control(name string) *Tool { return &Tool{name, controlSections} }
 // Plugins is rabbitmq-plugins.
 func Plugins(name string) *Tool { return &Tool{name, pluginSections} }
 
+// Upgrade is rabbitmq-upgrade.
+func Upgrade(name string) *Tool { return &Tool{name, upgradeSections} }
+
+// Queues is rabbitmq-queues.
+func Queues(name string) *Tool { return &Tool{name, queuesSections} }
+
 // Run carries out a command line, and returns the exit code.
 func (t *Tool) Run(ctx context.Context, args []string, in io.Reader, out, errs io.Writer) int {
 	c := t.newCall(ctx)

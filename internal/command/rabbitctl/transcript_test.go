@@ -40,13 +40,20 @@ func TestTranscripts(t *testing.T) {
 			}
 			for _, step := range stepPattern.FindAllStringSubmatch(strings.NewReplacer("{node}", n.name, "{dir}", n.dir).Replace(string(text)), -1) {
 				input, command, want := step[1], step[2], step[3]
-				if got := transcribe(t, tool, input, wordsOf(command)...); !matches(got, want) {
+				tool, words := tool, wordsOf(command)
+				if other := otherTools[words[0]]; other != nil {
+					tool, words = other(words[0]), words[1:]
+				}
+				if got := transcribe(t, tool, input, words...); !matches(got, want) {
 					t.Errorf("$ %s\n%s-- but it should give --\n%s", command, got, want)
 				}
 			}
 		})
 	}
 }
+
+// A command that begins with one of these names is run by that tool.
+var otherTools = map[string]func(string) *Tool{"rabbitmq-upgrade": Upgrade, "rabbitmq-queues": Queues}
 
 var (
 	stepPattern = regexp.MustCompile(`(?m)^(?:< (.*)\n)?\$ (.*)\n((?:\n|[^#<$\n].*\n)*)`)

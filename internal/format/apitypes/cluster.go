@@ -57,6 +57,8 @@ type Member struct {
 	State    string `json:"state"`
 	// Since is when it started, if it is Up, and when it was last heard from, if it is Down or CutOff.
 	Since int64 `json:"since"`
+	// Maintenance says that it runs, but serves no clients and leads only what no other can.
+	Maintenance bool `json:"maintenance,omitempty"`
 	// Incompatible says that it is Down or Unreachable only because it runs a release with another cluster protocol.
 	Incompatible bool `json:"incompatible,omitempty"`
 	// Alarm is the resource that it is short of, for which it blocks the publishers of every node.
@@ -70,6 +72,9 @@ type Member struct {
 
 // Running says that the node is known to be at work, with or without a majority.
 func (m Member) Running() bool { return m.State != Down && m.State != Unreachable }
+
+// BeingDrained says that an operator has taken work off the node, in either way.
+func (m Member) BeingDrained() bool { return m.Maintenance || m.Standing != Active }
 
 // The states of a Shard.
 const (

@@ -47,5 +47,8 @@ func (s *Server) Adopt(socket net.Conn, who catalog.Principal) {
 	s.acceptor.Admit(socket, c)
 }
 
+// StopListening closes the listeners that Serve has been given so far.
+func (s *Server) StopListening() { s.acceptor.StopListening() }
+
 // Close stops accepting, closes every connection with 320, and waits for them to end.
 func (s *Server) Close() error { return s.acceptor.Close() }

@@ -107,6 +107,9 @@ func nodeTable(c apitypes.ClusterStatus, nodes []apitypes.NodeInfo) *table {
 		}
 		state := stateCell(m.State)
 		state.Note = when(m.Since != 0, "for "+formatSince(m.Since))
+		if m.Maintenance {
+			state.Marks = append(state.Marks, mark{"under maintenance", "warning"})
+		}
 		if m.Standing != apitypes.Active {
 			state.Marks = append(state.Marks, mark{m.Standing, "warning"})
 		}

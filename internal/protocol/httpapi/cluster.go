@@ -18,6 +18,7 @@ var clusterRoutes = []route{
 	{"POST", "/api/usagi/cluster/nodes/{member}/resume", administrator, onMember("resume", (*membership.Node).Resume)},
 	{"DELETE", "/api/usagi/cluster/nodes/{member}", administrator, removeMember},
 	{"POST", "/api/usagi/cluster/rebalance", administrator, rebalance},
+	{"POST", "/api/usagi/cluster/rebalance/leaders", administrator, rebalanceLeaders},
 	{"PUT", "/api/usagi/cluster/replicas", administrator, setReplicas},
 }
 
@@ -53,6 +54,10 @@ func removeMember(r *request) (any, error) {
 }
 
 func rebalance(r *request) (any, error) { return r.operate("rebalance", (*membership.Node).Rebalance) }
+
+func rebalanceLeaders(r *request) (any, error) {
+	return r.operate("rebalance leaders", (*membership.Node).SpreadLeaders)
+}
 
 func setReplicas(r *request) (any, error) {
 	body, err := r.body()

@@ -18,6 +18,7 @@ var servedWhenCutOff = []string{
 	"GET /api/feature-flags", "GET /api/health", "GET /metrics", "GET /api/connections", "DELETE /api/connections", "GET /api/channels",
 	"GET /api/usagi/status", "GET /api/usagi/cluster", "GET /api/usagi/doctor",
 	"PUT /api/usagi/memory-watermark", "PUT /api/usagi/disk-free-limit", "POST /api/usagi/shutdown",
+	"PUT /api/usagi/maintenance", "DELETE /api/usagi/maintenance", "PUT /api/usagi/log-level",
 }
 
 // needsFreshCatalog says whether a route must see every change of definitions that has been completed on any node. The console

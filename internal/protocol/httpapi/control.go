@@ -17,6 +17,10 @@ import (
 // controlRoutes are what `usagi ctl` needs and RabbitMQ's API lacks.
 var controlRoutes = []route{
 	{"GET", "/api/usagi/status", administrator, reportStatus},
+	{"GET", "/api/usagi/status/started", anyone, checkStarted},
+	{"PUT", "/api/usagi/maintenance", administrator, setMaintenance},
+	{"DELETE", "/api/usagi/maintenance", administrator, setMaintenance},
+	{"PUT", "/api/usagi/log-level", administrator, setLogLevel},
 	{"PUT", "/api/usagi/memory-watermark", administrator, setThreshold("memory watermark", 1, (*alarms.Monitor).SetMemoryWatermark)},
 	{"PUT", "/api/usagi/disk-free-limit", administrator, setThreshold("disk free limit", 1e6, (*alarms.Monitor).SetDiskFreeLimit)},
 	{"POST", "/api/usagi/authenticate", administrator, tryPassword},
@@ -53,6 +57,30 @@ func setThreshold(name string, mostRelative float64, set func(*alarms.Monitor, i
 		bytes := amount.Of(r.broker.Options().TotalMemory)
 		r.server.logger.Info(name+" set", "bytes", bytes, "user", r.caller.Name)
 		set(r.broker.Alarms(), bytes)
+		return noContent, nil
+	}
+}
+
+// setLogLevel takes {"level": NAME}, which holds until the node stops.
+func setLogLevel(r *request) (any, error) {
+	body, err := r.body()
+	if err != nil {
+		return nil, err
+	}
+	body.Require("level")
+	name := body.Text("level")
+	if err := body.Err(); err != nil {
+		return nil, err
+	}
+	level, known := config.LogLevel(name)
+	switch set := r.server.options.SetLogLevel; {
+	case !known:
+		return nil, badRequest("level %.64s is not supported. Try one of debug, info, warning, error, critical, none", name)
+	case set == nil:
+		return nil, refusal.New(refusal.Unsupported, "this node's log belongs to the program that has embedded it")
+	default:
+		r.server.logger.Warn("setting the log level", "to", name, "user", r.caller.Name)
+		set(level)
 		return noContent, nil
 	}
 }

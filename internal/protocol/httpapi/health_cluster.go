@@ -14,15 +14,27 @@ import (
 
 const cutOff = "the node is " + membership.CutOff
 
-// checkInService fails unless the node is ready.
-func checkInService(r *request) (any, error) {
+const underMaintenance = "the node is under maintenance"
+
+// checkStarted fails unless the node is ready, or would be but for maintenance. Liveness probes use it through check_running.
+func checkStarted(r *request) (any, error) {
 	if reason := r.broker.Unready(); reason != "" {
 		return r.checkResult("the node is "+reason, object{})
 	}
 	return checkRunning(r)
 }
 
+func checkInService(r *request) (any, error) {
+	if r.broker.UnderMaintenance() {
+		return r.checkResult(underMaintenance, object{})
+	}
+	return checkStarted(r)
+}
+
 func checkReady(r *request) (any, error) {
+	if r.broker.UnderMaintenance() {
+		return r.checkResult(underMaintenance, object{})
+	}
 	if reason := r.broker.Unready(); reason != "" {
 		return r.checkResult("the node is "+reason, object{})
 	}
@@ -79,12 +91,13 @@ func checkAlarms(r *request) (any, error) {
 	case local:
 		return r.checkResult("There are alarms in effect on the node", object{"alarms": alarms})
 	case alarms == nil:
-		return checkInService(r)
+		return checkStarted(r)
 	}
 	return r.checkResult("There are alarms in effect in the cluster", object{"alarms": alarms})
 }
 
-// checkQuorum fails if some shard would stop with this node, or if that cannot be known.
+// checkQuorum fails if some shard would stop with this node, or if that cannot be known. It counts on no other node that is
+// stopping, under maintenance or not ready, since those are the ones that a rolling restart is about to take or has just taken.
 func checkQuorum(r *request) (any, error) {
 	o := r.outline()
 	switch {
@@ -94,11 +107,16 @@ func checkQuorum(r *request) (any, error) {
 		return r.checkResult(cutOff, object{})
 	}
 	var shards []int
+	staying := r.broker.OthersStaying()
 	for _, s := range o.Shards {
-		needed := func(replica apitypes.Replica) bool {
-			return replica.Node == r.nodeName() && replica.Voter && (replica.Current() || s.Leader == "")
+		votes, spare := false, s.Spare
+		for _, replica := range s.Replicas {
+			votes = votes || replica.Voter && replica.Node == r.nodeName()
+			if replica.Voter && replica.Current() && !slices.Contains(staying, replica.Node) {
+				spare--
+			}
 		}
-		if s.Spare == 0 && slices.ContainsFunc(s.Replicas, needed) {
+		if votes && (spare < 0 || s.Leader == "") {
 			shards = append(shards, s.Number)
 		}
 	}

@@ -19,7 +19,7 @@ func (r *request) askNodes(query string, chosen func(name string) bool) (nodes [
 		case m.Name == r.nodeName():
 			nodes = append(nodes, nil)
 		default:
-			remote := &apitypes.NodeInfo{NodeIdentity: apitypes.NodeIdentity{Name: m.Name, Type: nodeType, Running: m.Running(), Drained: m.Standing != apitypes.Active}}
+			remote := &apitypes.NodeInfo{NodeIdentity: apitypes.NodeIdentity{Name: m.Name, Type: nodeType, Running: m.Running(), Drained: m.BeingDrained()}}
 			_ = json.Unmarshal(description, remote) // which changes nothing if there is none
 			nodes = append(nodes, remote)
 		}

@@ -43,7 +43,7 @@ const nodeType, ratesMode = "disc", "basic"
 
 func (r *request) nodeName() string { return r.broker.Options().Name }
 
-func (r *request) drained() bool { return r.outline().Member(r.nodeName()).Standing != apitypes.Active }
+func (r *request) drained() bool { return r.outline().Member(r.nodeName()).BeingDrained() }
 
 // unreachable names the members that a node which is cut off cannot reach.
 func (r *request) unreachable() []string {

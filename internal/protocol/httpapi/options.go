@@ -47,6 +47,10 @@ type Options struct {
 	ShovelBacklog func(ctx context.Context, s catalog.Shovel, pending int, since time.Time) (backlog int, known bool)
 	// Shutdown begins to stop the node.
 	Shutdown func()
+	// SetMaintenance closes or opens the ports of clients, and tells the broker.
+	SetMaintenance func(on bool) error
+	// SetLogLevel changes the least that the node logs.
+	SetLogLevel func(slog.Level)
 
 	// MetricsPerObject makes /metrics the same as /metrics/per-object.
 	MetricsPerObject bool

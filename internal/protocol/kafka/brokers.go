@@ -101,7 +101,7 @@ func (c *connection) listBrokers() *brokerList {
 		if m.ID == node.ID() { // its own report may not have come back yet
 			own, _ := c.server.announced.Load(attribute)
 			address, _ = own.(string)
-		} else if seen.Stopped || seen.Silence >= listedFor || seen.Attributes[vhostAttribute] != c.server.options.Vhost {
+		} else if seen.Stopped || seen.Maintenance || seen.Silence >= listedFor || seen.Attributes[vhostAttribute] != c.server.options.Vhost {
 			continue
 		}
 		host, port, err := net.SplitHostPort(address)
@@ -154,7 +154,7 @@ func (l *brokerList) findReplicas(shard uint32) replicaSet {
 	}
 	if _, listed := l.find(set.leader); !listed {
 		set.leader, set.err = noBroker, kerr.LeaderNotAvailable
-		if m := l.layout.Member(leader); m != nil && l.seen[leader].Up() {
+		if m := l.layout.Member(leader); m != nil && l.seen[leader].Up() && !l.seen[leader].Maintenance {
 			l.server.warnings.Do(func() {
 				l.server.options.Logger.Warn("Kafka's clients cannot reach the partitions that a node leads: give it the same kinds of "+
 					"Kafka listener and the same kafka.vhost as this one, or drain it", "node", m.Name)

@@ -66,6 +66,9 @@ func (s *Server) Serve(l net.Listener, advertised string, secure bool) {
 	s.acceptor.Listen(l, func(socket net.Conn) listener.Connection { return newConnection(s, socket, advertised) })
 }
 
+// StopListening closes the listeners that Serve has been given so far.
+func (s *Server) StopListening() { s.acceptor.StopListening() }
+
 // Close stops accepting, responds to what is on its way to the disk, and closes every connection.
 func (s *Server) Close() error {
 	defer s.groups.Close()
