@@ -23,6 +23,8 @@ type Client struct {
 	entry  *connections.Entry // nil unless it is registered
 	extras message.Extras     // scratch
 
+	interceptor *interceptor // nil unless it has published, and messages are stamped
+
 	publisher      uint32 // the number that its messages carry; zero until it publishes
 	lastUnroutable string // the exchange at which a message last went nowhere
 

@@ -14,6 +14,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/broker/alarms"
 	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
+	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/drops"
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
@@ -41,10 +42,14 @@ type Options struct {
 	LoopbackUsers []string
 	// LoginBackends are asked about a login that the built-in ones refuse.
 	LoginBackends []auth.Backend
-	// QueueType, ConsumerTimeout and Hashing are as in [catalog.Options].
+	// These five are as in [catalog.Options].
+	VhostDefaults   catalog.VhostDefaults
+	Limits          catalog.ClusterLimits
 	QueueType       string
 	ConsumerTimeout time.Duration
 	Hashing         string
+
+	Interceptors config.Interceptors
 
 	// MaxMessageSize bounds a body, and may not exceed LargestMessage.
 	MaxMessageSize int

@@ -19,10 +19,14 @@ const (
 
 // Publish checks and routes a message, adds a copy of it to a batch, and reports whether it has
 // anywhere to go. It sets the message's time, publisher and extras, and takes the BCC header out of it.
+// Interceptors change its properties too, which are then valid until the next call.
 // If a full queue refuses the message, Submit will name it by token. The caller has admitted it: see admission.go.
 func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.Properties, token uint64) (routed bool, err error) {
 	if c.router == nil {
-		c.router = c.NewRouter()
+		c.router, c.interceptor = c.NewRouter(), c.broker.newInterceptor()
+	}
+	if c.interceptor != nil {
+		c.interceptor.stamp(batch, m, properties)
 	}
 	queues, err := c.router.Route(m.Exchange, m.Key, properties.Headers, m.Properties)
 	if err != nil {

@@ -57,7 +57,7 @@ func open(settings config.Config, options Options, waiting func(reason string)) 
 				return fmt.Errorf("cannot set cluster_name: %w", err)
 			}
 		}
-		return nil
+		return b.Catalog().IdentifyCluster()
 	})
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
@@ -83,6 +83,8 @@ func coreOptions(settings config.Config, options Options, waiting func(reason st
 		Starting: options.Starting,
 		Seed:     new(initialDefinitions(settings.Seed)), LoopbackUsers: settings.LoopbackUsers, LoginBackends: options.LoginBackends, Hashing: settings.Hashing,
 		QueueType: settings.QueueType, ConsumerTimeout: settings.ConsumerTimeout,
+		VhostDefaults: vhostDefaults(settings.VhostDefaults), Interceptors: settings.Interceptors,
+		Limits:         catalog.ClusterLimits{Most: settings.ClusterLimits.Most, DisabledTypes: settings.ClusterLimits.DisabledTypes},
 		MaxMessageSize: settings.MaxMessageSize, MaxConnections: settings.MaxConnections, MaxChannels: settings.MaxChannels,
 		TotalMemory: memory, MemoryWatermark: threshold(settings.MemoryWatermark), DiskFreeLimit: threshold(settings.DiskFreeLimit),
 	}

@@ -77,7 +77,7 @@ type member struct {
 type trio [3]member
 
 // startTrio returns once every shard has a voter on each node.
-func startTrio(t *testing.T) (nodes trio) {
+func startTrio(t *testing.T, adjustments ...func(*config.Config)) (nodes trio) {
 	if testing.Short() {
 		t.Skip("a cluster takes seconds to form")
 	}
@@ -89,6 +89,9 @@ func startTrio(t *testing.T) (nodes trio) {
 			Cluster: config.ClusterFlags{Address: anyPort, Secret: "a secret for three nodes", Join: join},
 		})
 		must(t, err)
+		for _, adjust := range adjustments {
+			adjust(&settings)
+		}
 		n, err := node.Start(settings, node.Options{FS: vfs.OS, Logger: slog.New(slog.DiscardHandler), LoginBackends: []auth.Backend{visitors{}}})
 		must(t, err)
 		t.Cleanup(func() { must(t, n.Close()) })

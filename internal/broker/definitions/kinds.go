@@ -61,7 +61,7 @@ func (e *Entry) User(name string) catalog.User {
 	if u.Tags == nil && e.Flag("administrator", false) { // from before there were tags
 		u.Tags = []string{"administrator"}
 	}
-	hash, err := base64.StdEncoding.DecodeString(e.Text("password_hash"))
+	hash, err := base64.StdEncoding.DecodeString(strings.TrimSpace(e.Text("password_hash")))
 	switch {
 	case err != nil:
 		e.Fail("password_hash", "is not base64")

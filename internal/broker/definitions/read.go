@@ -19,11 +19,13 @@ type section struct {
 
 var sections = []section{
 	{"vhosts", false, []string{"name"}, func(d *catalog.Definitions, e *Entry, _ string) {
-		d.Vhosts = append(d.Vhosts, e.Vhost(catalog.Vhost{Name: e.Text("name")}))
+		d.Vhosts = append(d.Vhosts, e.Vhost(catalog.Vhost{Name: e.Text("name"), InheritsQueueType: e.Flag(InheritsQueueType, false)}))
 		d.VhostLimits = e.AppendLimits(d.VhostLimits, e.Text("name"))
 	}},
 	{"users", false, []string{"name"}, func(d *catalog.Definitions, e *Entry, _ string) {
-		d.Users = append(d.Users, e.User(e.Text("name")))
+		u := e.User(e.Text("name"))
+		u.Credential.MayBeUnusable = true
+		d.Users = append(d.Users, u)
 		d.UserLimits = e.AppendLimits(d.UserLimits, e.Text("name"))
 	}},
 	{"permissions", false, []string{"vhost", "user"}, func(d *catalog.Definitions, e *Entry, vhost string) {
@@ -33,7 +35,7 @@ var sections = []section{
 		d.TopicGrants = append(d.TopicGrants, e.TopicGrant(vhost, e.Text("user")))
 	}},
 	{"global_parameters", false, []string{"name"}, func(d *catalog.Definitions, e *Entry, _ string) {
-		if name := e.Text("name"); name != "internal_cluster_id" { // which is the other broker's identity
+		if name := e.Text("name"); name != catalog.ClusterIDParameter { // which is the other broker's identity
 			d.Parameters = append(d.Parameters, e.GlobalParameter(name))
 		}
 	}},

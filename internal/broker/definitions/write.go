@@ -88,10 +88,17 @@ func VhostMetadata(v catalog.Vhost) apitypes.VhostMetadata {
 	return apitypes.VhostMetadata{Description: about.Description, Tags: append([]string{}, about.Tags...), QueueType: about.QueueType, Protected: about.Protected}
 }
 
+// InheritsQueueType is the field of an exported vhost that says that its default_queue_type is the node's, and not its own.
+const InheritsQueueType = "inherits_queue_type"
+
 // vhostObject has some of the metadata twice, as RabbitMQ does.
 func vhostObject(v catalog.Vhost) Object {
 	about := VhostMetadata(v)
-	return Object{"name": v.Name, "description": about.Description, "tags": about.Tags, "metadata": about}
+	object := Object{"name": v.Name, "description": about.Description, "tags": about.Tags, "metadata": about}
+	if v.InheritsQueueType {
+		object[InheritsQueueType] = true
+	}
+	return object
 }
 
 // Grant converts a user's permissions in a vhost.

@@ -68,7 +68,7 @@ func (m *migration) plan(ctx context.Context, theirs definitionSet, login string
 			p.plan.tallies = append(p.plan.tallies, tally)
 		}
 	}
-	return &p.plan, m.notePolicies(ctx, p.first)
+	return &p.plan, m.noteRemarks(ctx, p.first)
 }
 
 // decide plans one of the source's entries. old is the node's entry with the same key, or nil.
@@ -152,12 +152,21 @@ func (p *planner) replaces(k kind, e, old entry) bool {
 	case user && e.text("name") == firstUser && p.guestIsNew:
 		p.guestReplaced = true
 		return true
-	case p.Overwrite, e.text("user") == firstUser && p.guestReplaced, k.list == "vhosts" && old.fingerprint(k.compared) == firstVhost:
+	case p.Overwrite, e.text("user") == firstUser && p.guestReplaced, k.list == "vhosts" && isFirstVhost(old):
 		return true
 	default:
 		p.notes.add("These differ here, and stay as they are unless --overwrite is given", k.describe(e))
 	}
 	return false
+}
+
+// isFirstVhost says whether one of the node's vhosts is as the node made it.
+func isFirstVhost(v entry) bool {
+	metadata := maps.Clone(entryOf(v["metadata"]))
+	if v[definitions.InheritsQueueType] == true {
+		delete(metadata, "default_queue_type")
+	}
+	return entry{"metadata": map[string]any(metadata)}.fingerprint([]string{"metadata"}) == firstVhost
 }
 
 // namesAHost says whether a shovel has an end other than the broker that it runs in.

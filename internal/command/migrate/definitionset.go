@@ -11,9 +11,6 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// clusterID is the global parameter by which RabbitMQ knows itself. It is not imported.
-const clusterID = "internal_cluster_id"
-
 type (
 	// A definitionSet is definitions by list, as either broker exports them. Only the node knows what they mean.
 	definitionSet map[string][]entry
@@ -95,7 +92,7 @@ func (f definitionSet) within(vhosts []string) (definitionSet, error) {
 			if list == "vhosts" {
 				vhost, inOne = e.text("name"), true
 			}
-			return inOne && len(vhosts) > 0 && !slices.Contains(vhosts, vhost) || list == "global_parameters" && e.text("name") == clusterID
+			return inOne && len(vhosts) > 0 && !slices.Contains(vhosts, vhost) || list == "global_parameters" && e.text("name") == catalog.ClusterIDParameter
 		})
 	}
 	return chosen, nil

@@ -35,9 +35,9 @@ func addPolicyScopes(export map[string]any) {
 	})
 }
 
-// notePolicies says where, as at the source, a policy that matches a queue will not govern it.
-func (m *migration) notePolicies(ctx context.Context, imported definitionSet) error {
-	if len(imported["policies"])+len(imported["parameters"])+len(imported["queues"]) == 0 {
+// noteRemarks says where, as at the source, a policy that matches a queue will not govern it, and which users cannot log in.
+func (m *migration) noteRemarks(ctx context.Context, imported definitionSet) error {
+	if len(imported["policies"])+len(imported["parameters"])+len(imported["queues"])+len(imported["users"]) == 0 {
 		return nil
 	}
 	var remarks []apitypes.Remark

@@ -20,6 +20,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // statisticsLag is how long RabbitMQ may take to show a change in its HTTP API, whose figures are
@@ -185,7 +186,7 @@ func (s *source) definitions(ctx context.Context) (definitionSet, error) {
 	err := s.get(ctx, nodeclient.Path("definitions"), &export)
 	f := definitionsOf(export)
 	for _, p := range f["global_parameters"] {
-		if p.text("name") == clusterID {
+		if p.text("name") == catalog.ClusterIDParameter {
 			s.id = p.text("value")
 		}
 	}

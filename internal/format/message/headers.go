@@ -54,7 +54,5 @@ func WithoutHeader(raw []byte, name string) []byte {
 	if len(table) > 0 {
 		return WithHeaders(raw, table)
 	}
-	before, after := cut(raw, headers, 0)
-	binary.BigEndian.PutUint16(before, binary.BigEndian.Uint16(raw)&^(firstFlag>>headers))
-	return append(before, after...)
+	return without(raw, headers)
 }

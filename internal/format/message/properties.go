@@ -136,32 +136,42 @@ func encodedSize(property int, b []byte) int64 {
 
 // WithHeaders returns a copy of raw, which Parse has accepted, with table as its headers.
 func WithHeaders(raw []byte, table fieldtable.Table) []byte {
-	before, after := cut(raw, headers, len(table))
-	return append(append(binary.BigEndian.AppendUint32(before, uint32(len(table))), table...), after...)
+	return AppendWithHeaders(make([]byte, 0, len(raw)+layouts[headers].prefix+len(table)), raw, table)
+}
+
+// AppendWithHeaders appends what WithHeaders returns.
+func AppendWithHeaders(buf, raw []byte, table fieldtable.Table) []byte {
+	buf, after := cut(buf, raw, headers)
+	return append(append(binary.BigEndian.AppendUint32(buf, uint32(len(table))), table...), after...)
+}
+
+// AppendWithTimestamp appends raw, which Parse has accepted, with a timestamp in Unix seconds.
+func AppendWithTimestamp(buf, raw []byte, seconds int64) []byte {
+	buf, after := cut(buf, raw, timestamp)
+	return append(binary.BigEndian.AppendUint64(buf, uint64(seconds)), after...)
 }
 
 // WithReplyTo returns a copy of raw, which Parse has accepted, with address as its reply-to.
 func WithReplyTo(raw []byte, address string) []byte {
-	before, after := cut(raw, replyTo, len(address))
+	before, after := cut(make([]byte, 0, len(raw)+layouts[replyTo].prefix+len(address)), raw, replyTo)
 	return append(fieldtable.AppendShortstr(before, address), after...)
 }
 
 // WithoutExpiration returns a copy of raw, which Parse has accepted, that has no expiration.
-func WithoutExpiration(raw []byte) []byte {
-	before, after := cut(raw, expiration, 0)
-	binary.BigEndian.PutUint16(before, binary.BigEndian.Uint16(raw)&^(firstFlag>>expiration))
+func WithoutExpiration(raw []byte) []byte { return without(raw, expiration) }
+
+func without(raw []byte, property int) []byte {
+	before, after := cut(make([]byte, 0, len(raw)), raw, property)
+	binary.BigEndian.PutUint16(before, binary.BigEndian.Uint16(raw)&^(firstFlag>>property))
 	return append(before, after...)
 }
 
-// cut splits raw around the place of a property, and drops its old value. before is a copy, with
-// the property's flag set and with room for a value of valueSize and for after.
-func cut(raw []byte, property, valueSize int) (before, after []byte) {
-	flags := binary.BigEndian.Uint16(raw)
+// cut splits raw around the place of a property, and drops its old value. What comes before is appended
+// to buf, with the property's flag set.
+func cut(buf, raw []byte, property int) (before, after []byte) {
 	start, end := bounds(raw, property)
-	after = raw[end:]
-	before = make([]byte, 0, start+layouts[property].prefix+valueSize+len(after))
-	before = binary.BigEndian.AppendUint16(before, flags|firstFlag>>property)
-	return append(before, raw[flagsSize:start]...), after
+	buf = binary.BigEndian.AppendUint16(buf, binary.BigEndian.Uint16(raw)|firstFlag>>property)
+	return append(buf, raw[flagsSize:start]...), raw[end:]
 }
 
 // bounds says where in raw a property lies, or would.

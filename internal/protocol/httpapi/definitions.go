@@ -72,14 +72,14 @@ func (r *request) uploadedDefinitions() (catalog.Definitions, error) {
 	return definitions.Decode(text, r.vhost())
 }
 
-// remarkOnPolicies says where a file's policies would not apply. An import cannot, since its response has no body, as in
-// RabbitMQ.
-func remarkOnPolicies(r *request) (any, error) {
+// remarkOnImport says where a file's policies would not apply, and which of its users could not log in. An import cannot,
+// since its response has no body, as in RabbitMQ.
+func remarkOnImport(r *request) (any, error) {
 	d, err := r.uploadedDefinitions()
 	if err != nil {
 		return nil, err
 	}
-	remarks, err := r.catalog.PolicyRemarks(d)
+	remarks, err := r.catalog.ImportRemarks(d)
 	if err != nil {
 		return nil, badRequest("%v", err)
 	}

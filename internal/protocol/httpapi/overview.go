@@ -21,7 +21,7 @@ func overview(r *request) (any, error) {
 	o := apitypes.Overview{
 		Product: config.CompatibleProduct, ProductVersion: config.CompatibleVersion, CompatibleVersion: config.CompatibleVersion,
 		ManagementVersion: config.CompatibleVersion, Version: r.server.options.Version,
-		ClusterName: r.broker.ClusterName(), QueueType: r.defaultQueueType(), KafkaScope: r.kafkaScope(), RatesMode: ratesMode,
+		ClusterName: r.broker.ClusterName(), QueueType: r.catalog.DefaultQueueType(), KafkaScope: r.kafkaScope(), RatesMode: ratesMode,
 		StatsDisabled: r.noStats, QueueTotalsEnabled: r.flag("enable_queue_totals"), OperatorPoliciesEnabled: true, Objects: objects,
 	}
 	for _, name := range routing.TypeNames() {

@@ -25,7 +25,7 @@ var routes = []route{
 	{"POST", "/api/definitions", administrator, importDefinitions},
 	{"GET", "/api/definitions/{vhost}", administrator, exportDefinitions},
 	{"POST", "/api/definitions/{vhost}", administrator, importDefinitions},
-	{"POST", "/api/usagi/definitions/policies", administrator, remarkOnPolicies},
+	{"POST", "/api/usagi/definitions/policies", administrator, remarkOnImport},
 	{"GET", "/api/all-configuration", administrator, exportDefinitions},
 	{"POST", "/api/all-configuration", administrator, importDefinitions},
 

@@ -38,10 +38,6 @@ func (v *vhost) describe(info *apitypes.VhostInfo, want wanted) any {
 	return info
 }
 
-func (r *request) defaultQueueType() string {
-	return cmp.Or(r.broker.Options().QueueType, catalog.Classic)
-}
-
 func (r *request) describeVhosts(found ...catalog.Vhost) items {
 	var vhosts []*vhost
 	unavailable := map[string]int{}
@@ -51,7 +47,7 @@ func (r *request) describeVhosts(found ...catalog.Vhost) items {
 		}
 	})
 	for _, v := range found {
-		v.Metadata.QueueType = cmp.Or(v.Metadata.QueueType, r.defaultQueueType())
+		v.Metadata.QueueType = cmp.Or(v.Metadata.QueueType, r.catalog.DefaultQueueType())
 		totals := meter{r, &r.server.totals, []any{v.Name}, *cmp.Or(readings[v.Name], new(reading))}
 		vhosts = append(vhosts, &vhost{v, totals, unavailable[v.Name]})
 	}

@@ -30,7 +30,9 @@ type Options struct {
 	// only quorum queues with one.
 	ConsumerTimeout int64
 	// Hashing is the algorithm for new passwords, PBKDF2 if empty.
-	Hashing string
+	Hashing       string
+	VhostDefaults VhostDefaults
+	Limits        ClusterLimits
 	// AccessChanged is called when somebody may have lost a permission, under the same rules as the methods of [Queues].
 	AccessChanged func()
 	// FinishMoves, unless it is nil, returns once the pending moves of a queue's dead letters have finished. It is called
@@ -57,6 +59,7 @@ type Catalog struct {
 	version atomic.Uint64 // advances with each change of state, so that readers can cache results
 
 	hashQueue      hashQueue
+	defaultSecrets map[string]func() (secret, error) // of the users among the VhostDefaults
 	activity       Activity
 	shovelsChanged chan struct{}
 	clusterState
@@ -69,6 +72,7 @@ func New(log Log, queues Queues, options Options) *Catalog {
 		c.committer = newLoneCommitter(c, log)
 	}
 	c.lock.stripes = newStripes()
+	c.defaultSecrets = c.hashDefaultPasswords()
 	c.shovelsChanged = make(chan struct{}, 1)
 	c.remoteOwner = &Access{exclusive: map[*Queue]struct{}{}}
 	c.state.vhosts, c.state.users, c.state.parameters = map[string]*vhost{}, map[string]*user{}, map[string]string{}

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -35,12 +34,6 @@ type In[T any] struct {
 	Spec  T
 }
 
-// Parameter is a global name with a value in JSON, which only its readers interpret.
-type Parameter struct {
-	Name  string
-	Value json.RawMessage
-}
-
 // Define commits all of the definitions as one entry of the log, or none of them. A refusal is wrapped in a description of the
 // entry at fault. It checks no permissions.
 //
@@ -69,13 +62,13 @@ func InitialDefinitions(vhost, user, password string) Definitions {
 }
 
 func (c *Catalog) define(d Definitions, seed bool) error {
-	secrets, err := c.validate(d)
+	from, err := c.validate(d)
 	if err != nil {
 		return err
 	}
 	var s *stage
 	forecasts, err := c.commitPolicies(d.AtStart || seed, func() (*plan, error) {
-		s = newStage(c, secrets)
+		s = newStage(c, from)
 		err := s.add(d)
 		if seed {
 			s.plan.add(true, new(markSeeded))
@@ -90,6 +83,11 @@ func (c *Catalog) define(d Definitions, seed bool) error {
 	}
 	for _, r := range c.remarksOn(&s.plan, forecasts) {
 		c.logger.Warn("a policy that matches some queues does not govern them", "why", r.Text, "queues", len(r.Subjects), "first", r.Subjects[0])
+	}
+	for _, u := range d.Users {
+		if problem := u.Credential.problem(); problem != "" {
+			c.logger.Warn("an imported user cannot log in with a password until one is set", "user", u.Name, "why", problem)
+		}
 	}
 	for _, p := range d.Policies {
 		if keys := p.InertKeys(); keys != nil {
@@ -128,9 +126,32 @@ func describeBinding(b In[Binding]) string {
 	return fmt.Sprintf("binding from '%s' to '%s' in vhost '%s'", b.Spec.Source, b.Spec.Destination, b.Vhost)
 }
 
+// prepared is what a stage needs that is too slow to work out under the state lock.
+type prepared struct {
+	secrets  map[*Credential]secret
+	defaults map[string]Definitions // by vhost
+}
+
 // validate does the checks that need no state and may be slow: it compiles patterns and hashes passwords.
-func (c *Catalog) validate(d Definitions) (secrets map[*Credential]secret, err error) {
-	err = cmp.Or(
+func (c *Catalog) validate(d Definitions) (p prepared, _ error) {
+	if err := d.check(); err != nil {
+		return p, err
+	}
+	p = prepared{map[*Credential]secret{}, map[string]Definitions{}}
+	return p, cmp.Or(
+		each(d.Users, User.String, func(u User) (err error) {
+			err = checkName("user", u.Name)
+			if err == nil && u.Credential != nil {
+				p.secrets[u.Credential], err = c.newSecret(*u.Credential)
+			}
+			return err
+		}),
+		each(d.Vhosts, Vhost.String, func(v Vhost) error { return c.prepareDefaults(v.Name, &p) }),
+	)
+}
+
+func (d Definitions) check() error {
+	return cmp.Or(
 		each(d.Vhosts, Vhost.String, Vhost.check),
 		each(d.VhostLimits, LimitsOf.String, func(l LimitsOf) error { return l.Limits.check(MaxConnections, MaxQueues) }),
 		each(d.UserLimits, LimitsOf.String, func(l LimitsOf) error { return l.Limits.check(MaxConnections, MaxChannels) }),
@@ -140,17 +161,6 @@ func (c *Catalog) validate(d Definitions) (secrets map[*Credential]secret, err e
 		each(d.Policies, Policy.String, Policy.check),
 		each(d.Shovels, Shovel.String, Shovel.check),
 	)
-	if err != nil {
-		return nil, err
-	}
-	secrets = map[*Credential]secret{}
-	return secrets, each(d.Users, User.String, func(u User) (err error) {
-		err = checkName("user", u.Name)
-		if err == nil && u.Credential != nil {
-			secrets[u.Credential], err = c.newSecret(*u.Credential)
-		}
-		return err
-	})
 }
 
 func (v Vhost) check() error {
@@ -160,22 +170,4 @@ func (v Vhost) check() error {
 		}
 	}
 	return checkName("vhost", v.Name)
-}
-
-func (p Parameter) check() error {
-	if !json.Valid(p.Value) {
-		return refusal.New(refusal.Precondition, "the value is not JSON")
-	}
-	return checkName("parameter", p.Name)
-}
-
-// DeleteParameter deletes a global parameter.
-func (c *Catalog) DeleteParameter(name string) error {
-	return c.mutate(func(p *plan) error {
-		if _, found := c.state.parameters[name]; !found {
-			return refusal.New(refusal.NotFound, "no global parameter '%s'", name)
-		}
-		p.add(true, &deleteParameter{name})
-		return nil
-	})
 }

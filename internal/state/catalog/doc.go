@@ -25,6 +25,8 @@
 //	principal.go, access.go  who acts, and one connection's view of a vhost
 //	router.go, explain.go    routing a message, and saying where one would go
 //	delay.go                 the hidden queue in which an x-delayed-message exchange holds messages until they are due
+//	vhostdefaults.go         what the node's settings give a new vhost
+//	clusterlimits.go         what they allow in all vhosts together
 //	topic.go                 Kafka's topics, each an exchange and the streams that are bound to it
 //
 // # Locks

@@ -107,7 +107,7 @@ func (a *Access) createExchange(subject resource, spec ExchangeSpec) error {
 			return existing.checkEquivalent(subject, spec)
 		}
 		p.addExchange(a.vhost.name, spec)
-		return a.checkVhost()
+		return cmp.Or(a.checkVhost(), a.catalog.allowExchange(p, subject, spec.Type))
 	})
 	if err == nil && existing == nil {
 		a.catalog.warnOfMisspellings(subject, spec.Misspellings())

@@ -36,8 +36,8 @@ func (c *Catalog) Accounts(only string) (d Definitions) {
 	return d
 }
 
-// Export returns the definitions that would set up another node as this one is now. It leaves out the standard exchanges, and
-// exclusive queues.
+// Export returns the definitions that would set up another node as this one is now. It leaves out the standard exchanges,
+// exclusive queues and the cluster's id.
 func (c *Catalog) Export() Definitions { return c.export(Scope{}) }
 
 // ExportVhost is Export for what is in one vhost.
@@ -50,6 +50,12 @@ func (c *Catalog) export(scope Scope) (d Definitions) {
 			c.state.vhosts[v.Name].exportTopology(&d)
 		}
 	})
+	for i := range d.Vhosts {
+		if v := &d.Vhosts[i]; v.Metadata.QueueType == "" {
+			v.Metadata.QueueType, v.InheritsQueueType = c.DefaultQueueType(), true
+		}
+	}
+	d.Parameters = slices.DeleteFunc(d.Parameters, func(p Parameter) bool { return p.Name == ClusterIDParameter })
 	slices.SortFunc(d.Bindings, func(a, b In[Binding]) int {
 		return cmp.Or(strings.Compare(a.Vhost, b.Vhost), compareBindings(a.Spec, b.Spec))
 	})

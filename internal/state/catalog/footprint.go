@@ -10,6 +10,7 @@ import (
 //	Plan                           Uses            Alters
 //	add or delete a queue                          the queue
 //	add or delete an exchange                      the exchange
+//	add one, while their number has a limit        that number too
 //	add or delete a binding        both its ends   the binding
 //	take a binding from an                         that exchange too, which goes with the last of them
 //	  auto-delete exchange
@@ -45,6 +46,9 @@ func (p *plan) footprint() (f footprint) {
 		if x.AutoDelete {
 			f.alters = append(f.alters, exchangeKey(x.vhost, x.Name))
 		}
+	}
+	if _, bounded := p.room[countedExchanges]; bounded {
+		f.alters = append(f.alters, keyOf("number of exchanges"))
 	}
 	return f
 }

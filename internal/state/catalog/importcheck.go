@@ -12,7 +12,7 @@ import (
 type ImportCheck struct{ stage *stage }
 
 // NewImportCheck begins the check of one file.
-func (c *Catalog) NewImportCheck() ImportCheck { return ImportCheck{newStage(c, nil)} }
+func (c *Catalog) NewImportCheck() ImportCheck { return ImportCheck{newStage(c, prepared{})} }
 
 // Try checks one entry of a file. A policy is checked without its unknown keys, which Try removes from d.
 func (r ImportCheck) Try(d Definitions) (o apitypes.Objection) {

@@ -55,7 +55,7 @@ func (a *Access) CreateTopic(spec TopicSpec) error {
 			return fmt.Errorf("%s: %w: an exchange has it", subject, ErrTopicName)
 		}
 		p.addExchange(a.vhost.name, ExchangeSpec{Name: spec.Name, Type: routing.Partitioned, Durable: true})
-		return a.addPartitions(p, spec, nil)
+		return cmp.Or(a.catalog.allowExchange(p, subject, routing.Partitioned), a.addPartitions(p, spec, nil))
 	})
 	if err == nil && !spec.DryRun {
 		a.catalog.warnOfMisspellings(subject, queueVocabulary.misspellings(spec.Arguments))
@@ -115,7 +115,7 @@ func (a *Access) addPartitions(p *plan, spec TopicSpec, present []*Queue) error 
 		if v.queues[q.Name] != nil {
 			return fmt.Errorf("%s: %w: a queue has the name '%s', which a partition needs", v.topicNamed(spec.Name), ErrTopicName, q.Name)
 		}
-		if err := v.limits.checkQueues(q, len(v.queues)+len(p.created)); err != nil {
+		if err := cmp.Or(v.limits.checkQueues(q, len(v.queues)+len(p.created)), a.catalog.allowQueue(p, q)); err != nil {
 			return err
 		}
 		p.addQueue(q)

@@ -12,6 +12,7 @@ import (
 	"crypto/subtle"
 	"encoding/base64"
 	"encoding/binary"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
@@ -46,6 +47,16 @@ type Credential struct {
 	Password  string // is never returned
 	Algorithm string // if empty, the node's for a Password and SHA256 for a Hash
 	Hash      []byte
+	// MayBeUnusable accepts a Hash that no password can match, so that one stale user does not stop a whole import.
+	MayBeUnusable bool
+}
+
+// problem says why no password can match the hash, or else nothing. c may be nil.
+func (c *Credential) problem() string {
+	if c == nil || len(c.Hash) == 0 || c.Password != "" {
+		return ""
+	}
+	return secret{algorithm: cmp.Or(c.Algorithm, SHA256), hash: string(c.Hash)}.problem()
 }
 
 // A secret is a hashed password.
@@ -96,14 +107,10 @@ func (c *Catalog) newSecret(given Credential) (secret, error) {
 			s.algorithm = SHA256
 		}
 	}
-	if s.algorithm != PBKDF2 && digests[s.algorithm] == 0 {
-		return s, refusal.New(refusal.Precondition, "unknown hashing algorithm '%.64s'", s.algorithm)
+	if problem := s.problem(); problem != "" && (given.Password != "" || !given.MayBeUnusable) {
+		return s, refusal.New(refusal.Precondition, "%s", problem)
 	}
 	if given.Password == "" {
-		if s.hash != "" && s.salt() == "" {
-			return s, refusal.New(refusal.Precondition,
-				"the password hash, of %d bytes, was not made by %s: name the right hashing algorithm", len(s.hash), s.algorithm)
-		}
 		return s, nil
 	}
 	salt := make([]byte, slowSalt)
@@ -116,6 +123,17 @@ func (c *Catalog) newSecret(given Credential) (secret, error) {
 	s.hash = hashPassword(s.algorithm, string(salt), given.Password)
 	s.cache.fastDigest.Store(new(fastDigestOf(given.Password)))
 	return s, nil
+}
+
+// problem says what is wrong with the algorithm, or with the hash if there is one.
+func (s secret) problem() string {
+	switch {
+	case s.algorithm != PBKDF2 && digests[s.algorithm] == 0:
+		return fmt.Sprintf("unknown hashing algorithm '%.64s'", s.algorithm)
+	case s.hash != "" && s.salt() == "":
+		return fmt.Sprintf("the password hash, of %d bytes, was not made by %s: name the right hashing algorithm", len(s.hash), s.algorithm)
+	}
+	return ""
 }
 
 // salt is empty unless the hash has the form of its algorithm.

@@ -9,8 +9,10 @@ type plan struct {
 	dropped         []*Queue
 	changedPolicies policiesByVhost
 	// maxQueueID, unless it is zero, is the highest id that the plan's new queue may get. With a higher one, so many queues have
-	// been made since the plan that the vhost may be at its limit.
+	// been made since the plan that a limit may have been reached.
 	maxQueueID uint64
+	// room is how many more the ClusterLimits allow after this plan, of each kind that it adds and that has a limit.
+	room map[*countedKind]int64
 
 	// These two follow a cascade of auto-deletions through a state that has not changed yet.
 	deleted map[*exchange]bool

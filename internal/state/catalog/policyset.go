@@ -73,3 +73,13 @@ func byPrecedence(a, b *policy) int {
 	tieOrder := func(p *policy) int64 { return cmp.Or(p.Reach.TieOrder, math.MaxInt64) }
 	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(tieOrder(a), tieOrder(b)), strings.Compare(a.Name, b.Name))
 }
+
+// count returns the number of operator policies, or of the others.
+func (s *policySet) count(operator bool) (n int) {
+	for name := range s.named {
+		if name.operator == operator {
+			n++
+		}
+	}
+	return n
+}

@@ -69,16 +69,17 @@ func (c *Catalog) Preview() *Preview {
 // Define is the dry run of [Catalog.Define].
 func (v *Preview) Define(d Definitions) error {
 	c := v.catalog
-	secrets, err := c.validate(d)
+	from, err := c.validate(d)
 	if err != nil {
 		return err
 	}
-	s := newStage(c, secrets)
+	s := newStage(c, from)
 	c.read(func() { err = s.add(d) })
 	if err != nil {
 		return err
 	}
 	v.describe(&s.plan)
+	v.Remarks = append(v.Remarks, remarksOnUsers(d.Users)...)
 	for _, skipped := range s.skipped {
 		v.Effects = append(v.Effects, Effect{Change: skipped})
 	}

@@ -2,8 +2,6 @@ package catalog
 
 import (
 	"cmp"
-	"crypto/rand"
-	"encoding/base64"
 	"sync/atomic"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
@@ -89,7 +87,7 @@ func (a *Access) DeclareQueue(spec QueueSpec) (*Queue, error) {
 	spec.Durable = spec.Durable && !spec.Exclusive
 	serverNamed := spec.Name == ""
 	if serverNamed {
-		spec.Name = randomQueueName()
+		spec.Name = "amq.gen-" + randomName()
 	} else if err := a.vhost.queueNamed(spec.Name).checkNotReserved(); err != nil {
 		return nil, err
 	}
@@ -133,12 +131,6 @@ func newQueue(vhost string, spec QueueSpec) *Queue {
 		shard: shardFor(spec.Durable), Vhost: vhost, Name: spec.Name, Durable: spec.Durable,
 		AutoDelete: spec.AutoDelete, Arguments: cloneTable(spec.Arguments),
 	}
-}
-
-func randomQueueName() string {
-	random := make([]byte, 16)
-	rand.Read(random)
-	return "amq.gen-" + base64.RawURLEncoding.EncodeToString(random)
 }
 
 // checkLongLived refuses a quorum queue or a stream that is server-named, auto-delete, exclusive or not durable.
@@ -214,10 +206,17 @@ func (a *Access) planQueue(p *plan, spec QueueSpec) error {
 		q.owner = a
 	}
 	p.addQueue(q)
-	if room := v.limits[MaxQueues] - int64(len(v.queues)); room > 0 {
-		p.maxQueueID = a.catalog.state.highestQueueID() + uint64(room)
+	if err := cmp.Or(a.checkVhost(), v.limits.checkQueues(q, len(v.queues)), a.catalog.allowQueue(p, q)); err != nil {
+		return err
 	}
-	return cmp.Or(a.checkVhost(), v.limits.checkQueues(q, len(v.queues)))
+	room, bounded := p.room[countedQueues]
+	if inVhost := v.limits[MaxQueues] - int64(len(v.queues)) - 1; v.limits.Bounds(MaxQueues) && (!bounded || inVhost < room) {
+		room, bounded = inVhost, true
+	}
+	if bounded {
+		p.maxQueueID = a.catalog.state.highestQueueID() + 1 + uint64(room)
+	}
+	return nil
 }
 
 // ReadQueue finds a queue for the client to get from, consume from or purge.

@@ -126,7 +126,7 @@ func TestRemarksSayWhereRabbitMQsRulesMatter(t *testing.T) {
 		},
 		Queues: []In[QueueSpec]{{"/", QueueSpec{Name: "new", Durable: true}}},
 	}
-	remarks, err := n.PolicyRemarks(d)
+	remarks, err := n.ImportRemarks(d)
 	n.ok(err)
 	n.governs("low low low")
 	const want = "[{As on RabbitMQ, policy 'z' applies rather than 'a', which has the same priority [queue 'quorum' IV]} " +

@@ -9,13 +9,13 @@ import (
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
-// PolicyRemarks says where, after an import, a queue would not be governed by the policy that comes first by
-// priority and name. It changes nothing.
-func (c *Catalog) PolicyRemarks(d Definitions) ([]apitypes.Remark, error) {
+// ImportRemarks says where, after an import, a queue would not be governed by the policy that comes first by
+// priority and name, and which users could not log in. It changes nothing.
+func (c *Catalog) ImportRemarks(d Definitions) ([]apitypes.Remark, error) {
 	if err := each(d.Policies, Policy.String, Policy.check); err != nil {
 		return nil, err
 	}
-	s := newStage(c, nil)
+	s := newStage(c, prepared{})
 	var err error
 	c.read(func() {
 		err = s.add(Definitions{Vhosts: d.Vhosts, VhostLimits: d.VhostLimits, Policies: d.Policies, Queues: d.Queues})
@@ -23,7 +23,20 @@ func (c *Catalog) PolicyRemarks(d Definitions) ([]apitypes.Remark, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.remarksOn(&s.plan, c.forecastExisting(&s.plan)), nil
+	return append(c.remarksOn(&s.plan, c.forecastExisting(&s.plan)), remarksOnUsers(d.Users)...), nil
+}
+
+func remarksOnUsers(users []User) []apitypes.Remark {
+	var unusable []string
+	for _, u := range users {
+		if problem := u.Credential.problem(); problem != "" {
+			unusable = append(unusable, u.String()+": "+problem)
+		}
+	}
+	if unusable == nil {
+		return nil
+	}
+	return []apitypes.Remark{{Text: "These users cannot log in with a password until one is set", Subjects: unusable}}
 }
 
 // remarksOn returns the remarks for the queues that a plan adds, and for the existing ones that have forecasts.

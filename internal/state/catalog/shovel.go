@@ -92,11 +92,15 @@ func (s *stage) addShovel(given Shovel) error {
 	if err != nil {
 		return err
 	}
+	old, found := v.current.shovels[given.Name]
+	if err := s.countOnce(countedShovels, given.Vhost, given.Name, found); err != nil {
+		return err
+	}
 	next := Shovel{
 		Vhost: given.Vhost, Name: given.Name, Value: given.Value, Sources: given.Sources, Definer: given.Definer,
 		Lineage: rand.Uint64(), Edition: rand.Uint64(),
 	}
-	if old, found := v.current.shovels[given.Name]; found {
+	if found {
 		if old.Value == next.Value && old.Definer == next.Definer {
 			next = old
 		} else {

@@ -13,9 +13,9 @@ import (
 // A stage plans a set of definitions. It sees the state as it will be once the entries before the present one have been
 // applied. Its methods are called under the state lock.
 type stage struct {
-	plan     plan
-	catalog  *Catalog
-	secrets  map[*Credential]secret
+	plan    plan
+	catalog *Catalog
+	prepared
 	warnings []func()
 	skipped  []apitypes.Change
 
@@ -23,6 +23,7 @@ type stage struct {
 	users     map[string]*user
 	exchanges map[resource]ExchangeSpec
 	queues    map[resource]*Queue
+	counted   map[resource]bool // the new policies and shovels
 }
 
 type stagedVhost struct {
@@ -33,10 +34,10 @@ type stagedVhost struct {
 	queues    int
 }
 
-func newStage(c *Catalog, secrets map[*Credential]secret) *stage {
+func newStage(c *Catalog, from prepared) *stage {
 	return &stage{
-		catalog: c, secrets: secrets, vhosts: map[string]*stagedVhost{}, users: map[string]*user{},
-		exchanges: map[resource]ExchangeSpec{}, queues: map[resource]*Queue{},
+		catalog: c, prepared: from, vhosts: map[string]*stagedVhost{}, users: map[string]*user{},
+		exchanges: map[resource]ExchangeSpec{}, queues: map[resource]*Queue{}, counted: map[resource]bool{},
 	}
 }
 
@@ -48,11 +49,10 @@ func (s *stage) add(d Definitions) error {
 	return cmp.Or(
 		each(d.Vhosts, Vhost.String, s.addVhost),
 		each(d.Users, User.String, s.addUser),
+		each(d.Vhosts, Vhost.String, s.addDefaults),
 		each(d.VhostLimits, LimitsOf.String, s.limitVhost),
 		each(d.UserLimits, LimitsOf.String, s.limitUser),
-		each(d.Grants, Grant.String, func(g Grant) error {
-			return s.grant(g.User, g.Vhost, &setPermissions{g.Vhost, g.User, g.Permissions})
-		}),
+		each(d.Grants, Grant.String, s.addGrant),
 		each(d.TopicGrants, TopicGrant.String, func(t TopicGrant) error { return s.grant(t.User, t.Vhost, &setTopicPermissions{t}) }),
 		each(d.Policies, Policy.String, func(p Policy) error { return s.addPolicy(p, d.AtStart) }),
 		each(d.Exchanges, describeExchange, s.addExchange),
@@ -102,6 +102,9 @@ func (s *stage) queue(v *stagedVhost, r resource) *Queue {
 
 func (s *stage) addVhost(given Vhost) error {
 	if _, err := s.vhost(given.Name); err != nil {
+		if err := s.catalog.allowVhost(&s.plan, given.Name); err != nil {
+			return err
+		}
 		s.plan.addVhost(given.Name)
 		s.vhosts[given.Name] = &stagedVhost{current: &vhost{name: given.Name}}
 		for _, spec := range standardExchanges {
@@ -114,6 +117,9 @@ func (s *stage) addVhost(given Vhost) error {
 		v := s.vhosts[given.Name]
 		if given.KeepQueueType {
 			metadata.QueueType = v.queueType
+		}
+		if given.InheritsQueueType && metadata.QueueType == s.catalog.DefaultQueueType() {
+			metadata.QueueType = ""
 		}
 		if given.KeepProtection {
 			metadata.Protected = v.protected
@@ -164,6 +170,10 @@ func (s *stage) limitUser(l LimitsOf) error {
 	return err
 }
 
+func (s *stage) addGrant(g Grant) error {
+	return s.grant(g.User, g.Vhost, &setPermissions{g.Vhost, g.User, g.Permissions})
+}
+
 func (s *stage) grant(user, vhost string, ch change) error {
 	_, noUser := s.user(user)
 	_, noVhost := s.vhost(vhost)
@@ -176,10 +186,28 @@ func (s *stage) addPolicy(p Policy, atStart bool) error {
 	if err != nil {
 		return err
 	}
-	p.Definition, p.Reach = cloneTable(p.Definition), p.reachAfter(v.current.policies.named[policyName{p.Name, p.Operator}], atStart)
+	old, kind := v.current.policies.named[policyName{p.Name, p.Operator}], countedPolicies
+	if p.Operator {
+		kind = countedOperatorPolicies
+	}
+	if err := s.countOnce(kind, p.Vhost, p.Name, old != nil); err != nil {
+		return err
+	}
+	p.Definition, p.Reach = cloneTable(p.Definition), p.reachAfter(old, atStart)
 	s.plan.add(true, &putPolicy{policy: p})
 	s.plan.changedPolicies.add(p.Vhost, p.Name)
 	return nil
+}
+
+// countOnce counts a policy or a shovel against its limit, unless it replaces another.
+func (s *stage) countOnce(kind *countedKind, vhost, name string, exists bool) error {
+	subject := resource{kind.name, vhost, name}
+	if exists || s.counted[subject] {
+		return nil
+	}
+	err := s.catalog.countNew(&s.plan, kind, vhost, name)
+	s.counted[subject] = err == nil
+	return err
 }
 
 func (s *stage) addExchange(x In[ExchangeSpec]) error {
@@ -199,6 +227,9 @@ func (s *stage) addExchange(x In[ExchangeSpec]) error {
 		return nil
 	}
 	if err := checkNewExchange(subject, x.Spec); err != nil {
+		return err
+	}
+	if err := s.catalog.allowExchange(&s.plan, subject, x.Spec.Type); err != nil {
 		return err
 	}
 	s.exchanges[subject] = x.Spec
@@ -225,6 +256,9 @@ func (s *stage) addQueue(given In[QueueSpec]) error {
 	// An export may also have a limit that was lowered after its queues were made. So a limit that comes with the queues does
 	// not refuse them.
 	if err := v.limits.checkQueues(q, v.queues); err != nil && v.current.limits.checkQueues(q, v.queues) != nil {
+		return err
+	}
+	if err := s.catalog.allowQueue(&s.plan, q); err != nil {
 		return err
 	}
 	s.queues[subject] = q

@@ -78,7 +78,7 @@ func (c *Catalog) planDeleteUsers(p *plan, names []string, keepAdministrator boo
 }
 
 func (u *user) administers() bool {
-	return u != nil && u.hash != "" && slices.Contains(u.tags, administratorTag)
+	return u != nil && u.salt() != "" && slices.Contains(u.tags, administratorTag)
 }
 
 // checkAdministratorStays refuses to replace users in a way that takes away the last administrator with a password.
@@ -114,6 +114,8 @@ func (c *Catalog) Authenticate(host, name, password string) (_ Principal, err er
 		return Principal{}, noUser(refusal.Denied, name)
 	case u.hash == "":
 		return Principal{}, refusal.New(refusal.Denied, "user '%s' has no password", name)
+	case u.salt() == "":
+		return Principal{}, refusal.New(refusal.Denied, "user '%s' needs a new password, since none can match: %s", name, u.problem())
 	case password == "":
 		err = errWrongPassword
 	case u.isSlow():

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -13,6 +14,9 @@ type Vhost struct {
 	Metadata *VhostMetadata
 	// These keep the vhost's present QueueType and Protected, whatever Metadata says.
 	KeepQueueType, KeepProtection bool
+	// InheritsQueueType says that the QueueType is only the default of the node that exported it. Where the default is the
+	// same, the vhost goes on following that.
+	InheritsQueueType bool
 }
 
 // VhostMetadata describes a vhost.
@@ -22,6 +26,9 @@ type VhostMetadata struct {
 	QueueType   string // for a declare that names none; if empty, the node's default
 	Protected   bool   // from deletion
 }
+
+// DefaultQueueType is the node's, for a vhost that has none of its own.
+func (c *Catalog) DefaultQueueType() string { return cmp.Or(c.options.QueueType, Classic) }
 
 // vhost is a namespace of exchanges and queues. The default exchange is not among its exchanges:
 // it has no definition and no bindings, and the Router implements it.
