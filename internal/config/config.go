@@ -5,6 +5,8 @@ import (
 	"math"
 	"net/http"
 	"time"
+
+	"github.com/usagi-mq/usagi/internal/base/listener"
 )
 
 // Config is a node's settings. A zero field leaves the node its default, so the zero Config is a
@@ -13,6 +15,9 @@ type Config struct {
 	Name, ClusterName string
 	DataDir           string
 	Listeners         []Listener // by protocol, those without TLS first
+	// TCP and ProxyProtocol are for the listeners of AMQP.
+	TCP           listener.TCPOptions
+	ProxyProtocol bool
 
 	// PIDFile is for the process's id, if that has been asked for. UsualPIDFile is where RabbitMQ would put it unasked, if
 	// this machine has such a place.
@@ -34,7 +39,8 @@ type Config struct {
 	Heartbeat                   *int // seconds
 	FrameMax, ChannelMax        int
 	HandshakeTimeout            time.Duration
-	ConsumerMax                 int
+	ConsumerMax, Prefetch       int
+	GlobalPrefetch              bool
 	MaxConnections, MaxChannels int
 	MaxMessageSize              int
 	ConsumerTimeout             time.Duration

@@ -2,122 +2,88 @@ package config
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/usagi-mq/usagi/internal/base/erlterm"
 )
 
-// RabbitMQ also takes settings as Erlang terms. None is applied, but they are checked, so that none which might
-// restrict access is dropped silently.
+// This file gathers the settings that are given as Erlang terms, in files and in Erlang's arguments. terms.go applies them.
 
-// erlangToken is a comment, a string, an atom, or a bracket.
-var erlangToken = regexp.MustCompile(`%.*|"(?:[^"\\]|\\.)*"|'[^']*'|[\w@]+|[\[\]{}]|\n`)
-
-// Applications that only tune Erlang or RabbitMQ's storage, and settings that do no more, or that
-// bound how long a consumer may take.
-var (
-	harmlessApplications = strings.Fields("kernel sasl lager mnesia ra aten osiris khepri sysmon_handler os_mon syslog")
-	harmlessTerms        = strings.Fields(`consumer_timeout log log_levels cluster_nodes credit_flow_default_credit
-		msg_store_credit_disc_bound msg_store_file_size_limit msg_store_io_batch_size queue_index_max_journal_entries
-		lazy_queue_explicit_gc_run_operation_threshold fhc_read_buffering fhc_write_buffering sample_retention_policies rates_mode`)
-)
-
-// erlangNodesTerm lists the nodes of a cluster. If it names any, the node must not run alone.
-const erlangNodesTerm = "cluster_nodes"
-
-// atoms visits a file's atoms and strings, each with the brackets that are open around it and whether
-// it comes straight after a brace, as a name does. A string is left out of its entry: it may be a secret.
-func atoms(path, text string, visit func(e entry, depth int, isName bool)) {
-	line, depth, previous := 1, 0, ""
-	for _, token := range erlangToken.FindAllString(text, -1) {
-		line += strings.Count(token, "\n")
-		e := entry{where: fmt.Sprintf("%s:%d", path, line)}
-		switch token[0] {
-		case '%', '\n':
-			continue
-		case '[', '{':
-			depth++
-		case ']', '}':
-			depth--
-		case '"':
-			visit(e, depth, false)
-		default:
-			e.key = strings.Trim(token, "'")
-			visit(e, depth, previous == "{")
-		}
-		previous = token
-	}
+// An erlangSetting is one of an application's, with its whole value.
+type erlangSetting struct {
+	application, name string
+	value             erlterm.Term
+	// locate says where a line of the value is.
+	locate func(line int) string
 }
 
-func (d *draft) checkErlang(l layout) error {
-	paths := l.present(erlangFiles...)
+func (s erlangSetting) fullName() string { return s.application + "." + s.name }
+
+func (s erlangSetting) entry() entry { return entry{where: s.locate(s.value.Line), key: s.fullName()} }
+
+// argumentVariables are in the order in which RabbitMQ passes them to Erlang.
+var argumentVariables = []string{"SERVER_ERL_ARGS", "SERVER_ADDITIONAL_ERL_ARGS", "SERVER_START_ARGS"}
+
+// readErlang reads the sources from the weakest to the strongest, as RabbitMQ ranks them.
+func (d *draft) readErlang(l layout, commandLine []string) error {
+	advanced := l.present(advancedFile)
 	if path := d.env.get("ADVANCED_CONFIG_FILE"); path != "" {
-		paths = append(l.present(erlangFiles[0]), ifPresent(withExtension(path, ".config"))...)
+		advanced = ifPresent(withExtension(path, termsExtension))
 	}
-	for _, path := range paths {
-		text, err := d.read(path)
+	var settings []erlangSetting
+	for _, path := range slices.Concat(advanced, d.termFiles) {
+		found, err := d.readTermFile(path)
 		if err != nil {
 			return err
 		}
-		d.checkTerms(path, text)
+		settings = append(settings, found...)
 	}
-	for _, name := range []string{"SERVER_ADDITIONAL_ERL_ARGS", "SERVER_START_ARGS", "SERVER_ERL_ARGS"} {
-		if e := d.env.find(name); e.value != "" {
-			d.checkArguments(e)
-		}
+	for _, name := range argumentVariables {
+		settings = append(settings, d.readArguments(d.env.find(name))...)
 	}
-	return d.readPlugins(l)
+	settings = append(settings, d.readArguments(entry{where: "the command line", key: "rabbitmq-server", value: strings.Join(commandLine, " ")})...)
+	d.addTerms(settings)
+	return nil
 }
 
-// checkTerms reads [{application, [{setting, value}]}].
-func (d *draft) checkTerms(path, text string) {
-	var application, setting string
-	var stray bool
-	atoms(path, text, func(e entry, depth int, isName bool) {
-		switch {
-		case isName && depth == 2:
-			application = e.key
-		case isName && depth == 4:
-			setting = e.key
-			d.checkTerm(e, application)
-		case setting == erlangNodesTerm && strings.Contains(e.key, "@"):
-			d.cluster.erlangNodes = entry{where: e.where, key: application + "." + setting}
-		case depth < 4 && !stray:
-			stray = true
-			d.fail(fmt.Errorf("%s: this is not of the form [{application, [{setting, value}]}]", e.where))
-		}
-	})
+// readTerm reads a file that has one term.
+func (d *draft) readTerm(path string) (erlterm.Term, error) {
+	text, err := d.read(path)
+	if err != nil {
+		return erlterm.Term{}, err
+	}
+	t, wrong := erlterm.Parse(text)
+	if wrong != nil {
+		return t, fmt.Errorf("%s:%d: this file must hold Erlang terms: %s", path, wrong.Line, wrong.Cause)
+	}
+	return t, nil
 }
 
-// checkArguments reads -application setting value.
-func (d *draft) checkArguments(e entry) {
-	words, found := strings.Fields(e.value), false
-	for i, word := range words {
-		if word == "-setcookie" && i+1 < len(words) {
-			found = true
-			d.cluster.erlangCookie = entry{where: e.where + ": " + e.key, key: word, value: strings.Trim(words[i+1], `'"`)}
+func (d *draft) readTermFile(path string) (settings []erlangSetting, _ error) {
+	locate := func(line int) string { return fmt.Sprintf("%s:%d", path, line) }
+	malformed := func(t erlterm.Term) error {
+		return fmt.Errorf("%s: this is not of the form [{application, [{setting, value}]}]", locate(t.Line))
+	}
+	file, err := d.readTerm(path)
+	if err != nil {
+		return nil, err
+	}
+	if file.Kind != erlterm.List {
+		return nil, malformed(file)
+	}
+	for _, section := range file.Items {
+		application, list, ok := section.Property()
+		if !ok || list.Kind != erlterm.List {
+			return nil, malformed(section)
 		}
-		if word == erlangNodesTerm && i+1 < len(words) && strings.Contains(words[i+1], "@") {
-			d.cluster.erlangNodes = entry{where: e.where + ": " + e.key, key: word}
-		}
-		if (strings.HasPrefix(word, "-rabbit") || word == "-config" || word == "-ssl") && i+1 < len(words) {
-			found = true
-			d.checkTerm(entry{where: e.where + ": " + e.key, key: words[i+1]}, word[1:])
+		for _, item := range list.Items {
+			name, value, ok := item.Property()
+			if !ok {
+				return nil, malformed(item)
+			}
+			settings = append(settings, erlangSetting{application, name, value, locate})
 		}
 	}
-	if !found {
-		d.notice(e, noEffect)
-	}
-}
-
-func (d *draft) checkTerm(e entry, application string) {
-	k := index.find(e.key)
-	harmless := slices.Contains(harmlessApplications, application) || slices.Contains(harmlessTerms, e.key) ||
-		application == "rabbit" && k != nil && k.set == nil && !strings.HasSuffix(e.key, "_options") // those hold more as terms
-	e.key = application + "." + e.key
-	if harmless {
-		d.notice(e, "has no effect, since usagi applies no Erlang terms")
-	} else {
-		d.fail(e.errorf("usagi applies no Erlang terms, and this one may restrict access: move it to rabbitmq.conf, or remove it"))
-	}
+	return settings, nil
 }

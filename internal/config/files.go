@@ -17,15 +17,15 @@ import (
 const maxFiles = 256
 
 // The files of a directory of settings.
-var (
-	mainFiles   = []string{"rabbitmq.conf", "usagi.conf"}
-	erlangFiles = []string{"rabbitmq.config", "advanced.config"}
-)
+var mainFiles = []string{"rabbitmq.conf", "rabbitmq.config", "usagi.conf"}
 
 const (
-	dropInDir   = "conf.d"
-	envFile     = "rabbitmq-env.conf"
-	pluginsFile = "enabled_plugins"
+	dropInDir    = "conf.d"
+	envFile      = "rabbitmq-env.conf"
+	pluginsFile  = "enabled_plugins"
+	advancedFile = "advanced.config"
+
+	termsExtension = ".config"
 )
 
 // A layout is where the settings are: the directories whose usual files are read if they exist, and
@@ -74,19 +74,16 @@ func ifPresent(path string) []string {
 
 // readFiles gathers the entries of each directory in turn: its main file, then its conf.d.
 func (d *draft) readFiles(l layout) error {
-	main, replaced := l.main, mainFiles
-	if main == "" {
-		main, replaced = withExtension(d.env.get("CONFIG_FILE"), ".conf"), mainFiles[:1]
+	asked, replaced := []string{l.main}, mainFiles
+	if l.main == "" {
+		asked, replaced = mainFilesNamed(d.env.get("CONFIG_FILE")), mainFiles[:2]
 	}
-	var paths []string
-	if main != "" {
-		paths = append(paths, main)
-	}
+	paths := slices.Clone(asked)
 	for _, path := range l.present(append(slices.Clone(mainFiles), dropInDir)...) {
 		switch name := filepath.Base(path); {
-		case main == "" || !slices.Contains(replaced, name):
+		case asked == nil || !slices.Contains(replaced, name):
 			paths = append(paths, path)
-		case !sameFile(path, main):
+		case !slices.ContainsFunc(asked, func(main string) bool { return sameFile(path, main) }):
 			d.notice(entry{where: path, key: name}, "file is not read, since another was asked for in its place")
 		}
 	}
@@ -98,6 +95,18 @@ func (d *draft) readFiles(l layout) error {
 		paths = append(paths, matches...)
 	}
 	return d.readAll(paths)
+}
+
+// mainFilesNamed takes a name with no extension for a file of keys, one of terms, or both.
+func mainFilesNamed(name string) []string {
+	keys, terms := withExtension(name, ".conf"), withExtension(name, termsExtension)
+	switch {
+	case name == "":
+		return nil
+	case keys == terms || !exists(terms):
+		return []string{keys}
+	}
+	return append(ifPresent(keys), terms)
 }
 
 // withExtension completes a name, since RabbitMQ's variables may leave the extension out.
@@ -173,6 +182,10 @@ func (d *draft) read(path string) (string, error) {
 func (d *draft) readFile(path string) error {
 	if len(d.Files) >= maxFiles {
 		return fmt.Errorf("%s: more than %d files of settings have been read; does one include itself?", path, maxFiles)
+	}
+	if filepath.Ext(path) == termsExtension {
+		d.termFiles = append(d.termFiles, path)
+		return nil
 	}
 	text, err := d.read(path)
 	if err != nil {

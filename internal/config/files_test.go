@@ -29,6 +29,14 @@ func TestWhichFilesAreRead(t *testing.T) {
 	s["$USAGI_CONFIG"], s["$RABBITMQ_CONFIG_FILES"] = "other.conf", "rabbitmq/conf.d/1*.conf"
 	expect("", "other.conf rabbitmq/conf.d/10.conf", 3)
 
+	s = site{"a.conf": "heartbeat = 1", "a.config": "[{rabbit, [{heartbeat, 2}]}].", "rabbitmq/rabbitmq.config": "[{rabbit, [{heartbeat, 3}]}]."}
+	expect("", "rabbitmq/rabbitmq.config", 3)
+	expect("a.config", "a.config", 2)
+	s["$RABBITMQ_CONFIG_FILE"] = "a"
+	expect("", "a.conf a.config", 2, "rabbitmq.config at rabbitmq/rabbitmq.config", "heartbeat at a.conf:1")
+	delete(s, "a.conf")
+	expect("", "a.config", 2, "rabbitmq.config at rabbitmq/rabbitmq.config")
+
 	site{"$RABBITMQ_CONFIG_FILE": "gone"}.refused(t, "gone.conf: no such file")
 	site{"$USAGI_CONFIG": "gone"}.refused(t, "gone: no such file")
 	site{mainFile: "include rabbitmq.conf"}.refused(t, "include itself")

@@ -27,8 +27,7 @@ type formationDraft struct {
 	seedNode, firstOrdinal, hostnameSuffix entry
 	listenOn, port                         entry
 	nodes                                  []entry
-	// erlangNodes is a list of nodes among Erlang terms, and erlangCookie a cookie among Erlang's arguments.
-	erlangNodes, erlangCookie entry
+	erlangCookie                           entry // among Erlang's arguments
 }
 
 var discoveryKeys = []key{
@@ -36,27 +35,31 @@ var discoveryKeys = []key{
 		set: storeEntry(func(c *clusterDraft) *entry { return &c.backend })},
 	{name: sizeHintKey, usual: "for `classic_config`, the nodes that it lists", about: "the same as `cluster.size`. `dns` and `k8s` need it",
 		set: storeEntry(func(c *clusterDraft) *entry { return &c.sizeHint })},
-	{name: "cluster_formation.classic_config.nodes.*", about: "a node, as `rabbit@host`", set: func(d *draft, e entry) error {
-		d.cluster.nodes = append(d.cluster.nodes, e)
-		return nil
-	}},
-	{name: "cluster_formation.classic_config.nodes", set: func(d *draft, e entry) error {
-		d.cluster.nodes = nil
-		_, err := oneOf("none")(e.value)
-		return err
-	}},
+	{name: "cluster_formation.classic_config.nodes.*", about: "a node, as `rabbit@host`",
+		term: "rabbit.cluster_nodes", fromTerm: nodesTerm,
+		set: func(d *draft, e entry) error {
+			d.cluster.nodes = append(d.cluster.nodes, e)
+			return nil
+		}},
+	{name: "cluster_formation.classic_config.nodes", term: noTerm, set: onNone(func(d *draft) { d.cluster.nodes = nil })},
 	{name: "cluster_formation.dns.hostname", about: "a name that has the addresses of all nodes",
-		set: storeEntry(func(c *clusterDraft) *entry { return &c.dnsName })},
+		term: "rabbit.cluster_formation.peer_discovery_dns.hostname",
+		set:  storeEntry(func(c *clusterDraft) *entry { return &c.dnsName })},
 	{name: "cluster_formation.k8s.ordinal_start", usual: "0", about: "the number of the StatefulSet's first pod",
-		set: storeEntry(func(c *clusterDraft) *entry { return &c.firstOrdinal })},
+		term: "rabbit.cluster_formation.peer_discovery_k8s.ordinal_start",
+		set:  storeEntry(func(c *clusterDraft) *entry { return &c.firstOrdinal })},
 	{name: "cluster_formation.k8s.hostname_suffix", usual: "`K8S_HOSTNAME_SUFFIX`", about: "completes a pod's name, if the node's name has no domain",
-		set: storeEntry(func(c *clusterDraft) *entry { return &c.hostnameSuffix })},
+		term: "rabbit.cluster_formation.peer_discovery_k8s.k8s_hostname_suffix",
+		set:  storeEntry(func(c *clusterDraft) *entry { return &c.hostnameSuffix })},
 	{name: "cluster_formation.k8s.seed_node", about: "a node, as `rabbit@host`, through which the others find each other, in place of the pods' names",
-		set: storeEntry(func(c *clusterDraft) *entry { return &c.seedNode })},
+		term: "rabbit.cluster_formation.peer_discovery_k8s.seed_node",
+		set:  storeEntry(func(c *clusterDraft) *entry { return &c.seedNode })},
 	{name: "distribution.listener.interface", usual: "all", about: "the IP address to listen on, without `cluster.listen`",
+		term: "kernel.inet_dist_use_interface", fromTerm: single(ipTerm),
 		set: storeEntry(func(c *clusterDraft) *entry { return &c.listenOn })},
 	{name: "distribution.listener.port_range.min", usual: "`RABBITMQ_DIST_PORT`, or " + clusterPort, about: "and the port",
-		set: storeEntry(func(c *clusterDraft) *entry { return &c.port })},
+		term: "kernel.inet_dist_listen_min",
+		set:  storeEntry(func(c *clusterDraft) *entry { return &c.port })},
 }
 
 // A discovery is what a backend says of a cluster's nodes.
@@ -89,10 +92,10 @@ func (f *formationDraft) request() entry {
 		return f.nodes[0]
 	case f.backend.key == "" && cmp.Or(f.dnsName, f.seedNode).key != "":
 		return cmp.Or(f.dnsName, f.seedNode)
-	case f.erlangNodes.key == "" && f.sizeHint.value != "1":
+	case f.sizeHint.value != "1":
 		return f.sizeHint
 	}
-	return f.erlangNodes
+	return entry{}
 }
 
 // ownHost is the host in the node's name, if it has been given one.
@@ -110,8 +113,6 @@ func (d *draft) discover(size int) (found discovery, err error) {
 		found.hosts, err = hostsOf(f.nodes)
 		found.size = len(found.hosts)
 		return found, err
-	case backend == "classic_config" && f.request() == f.erlangNodes:
-		return found, f.erlangNodes.errorf("usagi applies no Erlang terms: list the nodes as cluster_formation.classic_config.nodes.1 and so on, in rabbitmq.conf")
 	case backend == "classic_config" && f.request() == f.sizeHint:
 		return found, f.sizeHint.errorf("nothing says where the other nodes are: list them as cluster_formation.classic_config.nodes.1 and so on, or give --join")
 	case backend == "classic_config":

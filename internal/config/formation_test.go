@@ -96,7 +96,7 @@ func TestSettingsThatAskForAClusterNeverGiveALoneNode(t *testing.T) {
 	} {
 		site{mainFile: text, cookie: aSecret, nodeName: "rabbit@10.0.0.1"}.refused(t, "rabbitmq.conf:", fix)
 	}
-	site{"rabbitmq/advanced.config": "[{rabbit, [{cluster_nodes, {['rabbit@a', 'rabbit@b'], disc}}]}].", cookie: aSecret}.refused(t, "cluster_nodes", "classic_config.nodes.1")
+	site{"rabbitmq/advanced.config": "[{rabbit, [{cluster_nodes, {['rabbit@a', 'rabbit@b'], disc}}]}]."}.refused(t, "advanced.config:1: rabbit.cluster_nodes", "needs the Erlang cookie")
 }
 
 func TestSettingsThatAskForNoClusterGiveALoneNode(t *testing.T) {

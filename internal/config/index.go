@@ -15,6 +15,11 @@ type key struct {
 	set          setter // nil for a key that has no effect
 	instead      string // ends the notice about such a key
 	secret       bool
+	// term is the path of the Erlang term that stands for the key, or several with spaces between. It is needed only if that
+	// is not the key's name under its application, as rabbit.heartbeat is.
+	term string
+	// fromTerm is needed only if the term is neither a plain value nor, for a name that ends in *, a list of them.
+	fromTerm termReader
 }
 
 type indexed struct {
@@ -25,8 +30,10 @@ type indexed struct {
 // A keyIndex has the keys by their first part, in the order in which they are tried.
 type keyIndex map[string][]indexed
 
+var allKeys = slices.Concat(keys, refusedKeys, formationKeys)
+
 var index = func() keyIndex {
-	all := slices.Concat(keys, refusedKeys, formationKeys)
+	all := slices.Clone(allKeys)
 	for name := range strings.FieldsSeq(unusedKeys) {
 		all = append(all, key{name: name})
 	}
@@ -103,9 +110,6 @@ func (x keyIndex) suggest(name string) string {
 	fewest := max(2, len(name)/4)
 	for _, family := range x {
 		for _, k := range family {
-			if k.set == nil {
-				continue
-			}
 			known := strings.Join(k.fill(parts), ".")
 			if k.about != "" && strings.HasPrefix(known, name+".") {
 				longer = append(longer, known)
@@ -120,6 +124,7 @@ func (x keyIndex) suggest(name string) string {
 	if len(longer) > 0 {
 		nearest = longer
 	}
+	nearest = slices.DeleteFunc(nearest, func(known string) bool { return x.find(known).set == nil })
 	if len(nearest) == 0 {
 		return "correct it, or remove the line"
 	}

@@ -11,10 +11,12 @@ var interceptor = convert(boolean, func(overwrite bool) Interceptor { return Int
 var interceptorKeys = []key{
 	{name: "message_interceptors.incoming.set_header_timestamp.overwrite", usual: "off",
 		about: "set the property `timestamp` and the header `timestamp_in_ms`: `false` where they are missing, `true` always",
-		set:   into(interceptor, func(d *draft) *Interceptor { return &d.Interceptors.Timestamp })},
+		term:  "rabbit.message_interceptors.rabbit_msg_interceptor_timestamp rabbit.incoming_message_interceptors.set_header_timestamp", fromTerm: overwriteTerm,
+		set: into(interceptor, func(d *draft) *Interceptor { return &d.Interceptors.Timestamp })},
 	{name: "message_interceptors.incoming.set_header_routing_node.overwrite", usual: "off",
 		about: "the same for the header `x-routed-by`, the name of the publisher's node",
-		set:   into(interceptor, func(d *draft) *Interceptor { return &d.Interceptors.RoutingNode })},
+		term:  "rabbit.message_interceptors.rabbit_msg_interceptor_routing_node rabbit.incoming_message_interceptors.set_header_routing_node", fromTerm: overwriteTerm,
+		set: into(interceptor, func(d *draft) *Interceptor { return &d.Interceptors.RoutingNode })},
 }
 
 // interceptorOf returns the interceptor whose work one of RabbitMQ's old plugins did, or nil.

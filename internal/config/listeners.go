@@ -97,15 +97,15 @@ func addTo(at func(*draft) *[]address) setter {
 	}
 }
 
-// addressKeys are the two keys, port and ip, of an HTTP listener.
-func addressKeys(name, usual, about string, at func(*draft) *address) []key {
+// addressKeys are the two keys, port and ip, of an HTTP listener. term is the path of the list that holds their terms.
+func addressKeys(name, term, usual, about string, at func(*draft) *address) []key {
 	keys := []key{
-		{name: name + ".port", usual: usual, about: about, set: func(d *draft, e entry) (err error) {
+		{name: name + ".port", usual: usual, about: about, term: term + ".port", set: func(d *draft, e entry) (err error) {
 			at(d).where = e
 			at(d).port, err = port(e.value)
 			return err
 		}},
-		{name: name + ".ip", usual: "all", about: "its address", set: func(d *draft, e entry) (err error) {
+		{name: name + ".ip", usual: "all", about: "its address", term: term + ".ip", fromTerm: single(ipTerm), set: func(d *draft, e entry) (err error) {
 			at(d).where = e
 			at(d).host, err = ip(e.value)
 			return err
@@ -118,29 +118,42 @@ func addressKeys(name, usual, about string, at func(*draft) *address) []key {
 }
 
 var amqpKeys = []key{
-	{name: "listeners.tcp.*", usual: "5672", about: "AMQP, on a port or `IP:port`", set: addPlain("amqp")},
-	{name: "listeners.tcp", about: "`none` for no AMQP without TLS", set: into(none, func(d *draft) *bool { return &d.listenersOf("amqp").noPlain })},
-	{name: "listeners.ssl.*", about: "AMQP with [TLS](tls.md)", set: addSecure("amqp")},
-	{name: "listeners.ssl", set: into(none, func(d *draft) *bool { return &d.listenersOf("amqp").noSecure })},
+	{name: "listeners.tcp.*", usual: "5672", about: "AMQP, on a port or `IP:port`",
+		term: "rabbit.tcp_listeners", fromTerm: each(listenerTerm),
+		set: addPlain("amqp")},
+	{name: "listeners.tcp", about: "`none` for no AMQP without TLS",
+		term: "rabbit.tcp_listeners", fromTerm: noneIfEmpty,
+		set: into(none, func(d *draft) *bool { return &d.listenersOf("amqp").noPlain })},
+	{name: "listeners.ssl.*", about: "AMQP with [TLS](tls.md)",
+		term: "rabbit.ssl_listeners", fromTerm: each(listenerTerm),
+		set: addSecure("amqp")},
+	{name: "listeners.ssl",
+		term: "rabbit.ssl_listeners", fromTerm: noneIfEmpty,
+		set: into(none, func(d *draft) *bool { return &d.listenersOf("amqp").noSecure })},
 }
 
 var managementKeys = slices.Concat(
-	addressKeys("management.tcp", "15672", "HTTP", func(d *draft) *address { return &d.http.plain }),
-	addressKeys("management.ssl", "", "HTTPS, which replaces HTTP unless that is set too", func(d *draft) *address { return &d.http.secure }),
-	addressKeys("management.listener", "", "", func(d *draft) *address { return &d.legacy.address }),
+	addressKeys("management.tcp", "rabbitmq_management.tcp_config", "15672", "HTTP", func(d *draft) *address { return &d.http.plain }),
+	addressKeys("management.ssl", "rabbitmq_management.ssl_config", "", "HTTPS, which replaces HTTP unless that is set too",
+		func(d *draft) *address { return &d.http.secure }),
+	addressKeys("management.listener", "rabbitmq_management.listener", "", "", func(d *draft) *address { return &d.legacy.address }),
 	[]key{{name: "management.listener.ssl", set: into(boolean, func(d *draft) *bool { return &d.legacy.secure })}},
 )
 
 var prometheusKeys = slices.Concat(
-	addressKeys("prometheus.tcp", "15692 if `"+prometheusPlugin+"` is enabled", "metrics, with no login", func(d *draft) *address { return &d.metrics.plain }),
-	addressKeys("prometheus.ssl", "", "the same with TLS, which replaces that unless it is set too", func(d *draft) *address { return &d.metrics.secure }),
-	[]key{{name: "prometheus.tcp.listener", about: "`none` for no metrics without TLS", set: func(d *draft, e entry) (err error) {
-		d.metrics.noPlain = e.value == None
-		if !d.metrics.noPlain {
-			d.metrics.plain, err = readAddress(e)
-		}
-		return err
-	}}},
+	addressKeys("prometheus.tcp", "rabbitmq_prometheus.tcp_config", "15692 if `"+prometheusPlugin+"` is enabled", "metrics, with no login",
+		func(d *draft) *address { return &d.metrics.plain }),
+	addressKeys("prometheus.ssl", "rabbitmq_prometheus.ssl_config", "", "the same with TLS, which replaces that unless it is set too",
+		func(d *draft) *address { return &d.metrics.secure }),
+	[]key{{name: "prometheus.tcp.listener", about: "`none` for no metrics without TLS",
+		term: "rabbitmq_prometheus.tcp_config", fromTerm: noneIfEmpty,
+		set: func(d *draft, e entry) (err error) {
+			d.metrics.noPlain = e.value == None
+			if !d.metrics.noPlain {
+				d.metrics.plain, err = readAddress(e)
+			}
+			return err
+		}}},
 )
 
 // overrideAMQPAddress puts one listener in place of those without TLS. It keeps whichever of the first one's address
@@ -223,7 +236,7 @@ func (d *draft) listenMetrics(p *Protocol, flag entry) {
 		d.add(p, "15692", nil, d.metrics.plain)
 	}
 	if d.metrics.secure.given() {
-		d.add(p, "15691", &d.metrics.tls, d.metrics.secure)
+		d.add(p, "15691", d.orSSLOptions(&d.metrics.tls, d.metrics.secure.where), d.metrics.secure)
 	}
 }
 
@@ -233,7 +246,7 @@ func (d *draft) listenHTTP(p *Protocol, flag entry) {
 	switch legacy := d.legacy.address; {
 	case d.legacy.secure && !secure.given():
 		legacy.port, legacy.where = cmp.Or(legacy.port, p.defaultPort), d.entries["management.listener.ssl"].entry
-		secure, tls = legacy, &d.legacy.tls
+		secure, tls = legacy, d.orSSLOptions(&d.legacy.tls, legacy.where)
 	case !d.legacy.secure && !d.http.plain.given():
 		d.http.plain = legacy
 	case legacy.given():

@@ -44,11 +44,12 @@ func ThisMachine() Machine {
 // A draft is a Config that is being built, with the settings that can only be checked together.
 type draft struct {
 	Config
-	env     environment
-	entries map[string]numbered // the last for each key
-	count   int
-	errs    []error
-	plugins map[string]bool // the built-in ones that are enabled
+	env       environment
+	entries   map[string]numbered // the last for each key
+	count     int
+	errs      []error
+	termFiles []string        // the main files that hold Erlang terms
+	plugins   map[string]bool // the built-in ones that are enabled
 
 	sockets             map[string]*socketListeners
 	sslOptions          tlsDraft // for all of those
@@ -80,7 +81,7 @@ func newDraft(m Machine) *draft {
 	}
 }
 
-// Load reads the settings. Flags beat the environment, which beats the files.
+// Load reads the settings. Flags beat the environment, which beats the files, in which terms beat keys.
 func Load(m Machine, flags Flags) (Config, error) {
 	d := newDraft(m)
 	l, err := m.layout(flags.Config)
@@ -93,12 +94,12 @@ func Load(m Machine, flags Flags) (Config, error) {
 	if err := d.readFiles(l); err != nil {
 		return Config{}, err
 	}
+	if err := d.readErlang(l, flags.Erlang); err != nil {
+		return Config{}, err
+	}
 	d.applyEntries()
 	d.applyVariables()
-	if len(flags.Erlang) > 0 {
-		d.checkArguments(entry{where: "the command line", key: "rabbitmq-server", value: strings.Join(flags.Erlang, " ")})
-	}
-	if err := d.checkErlang(l); err != nil {
+	if err := d.readPlugins(l); err != nil {
 		return Config{}, err
 	}
 	d.Name = cmp.Or(d.flag("name", flags.Name).value, d.Name)
@@ -119,11 +120,11 @@ func Load(m Machine, flags Flags) (Config, error) {
 func (d *draft) fail(err error) { d.errs = append(d.errs, err) }
 
 func (d *draft) notice(e entry, text string) {
-	d.Notices = append(d.Notices, Notice{Where: e.where, Setting: e.key, Text: text})
+	d.Notices = append(d.Notices, Notice{Where: e.where, Setting: e.name(), Text: text})
 }
 
 func (d *draft) applyEntries() {
-	for _, line := range slices.SortedFunc(maps.Values(d.entries), func(a, b numbered) int { return a.number - b.number }) {
+	for _, line := range d.entriesInOrder() {
 		e := line.entry
 		var err error
 		switch k := index.find(e.key); {
@@ -202,4 +203,8 @@ func (d *draft) finishMechanisms() {
 	if len(d.mechanisms) > 0 && len(d.Mechanisms) == 0 {
 		d.fail(d.mechanisms[0].errorf("usagi offers none of the mechanisms that are listed: add PLAIN, AMQPLAIN or EXTERNAL"))
 	}
+}
+
+func (d *draft) entriesInOrder() []numbered {
+	return slices.SortedFunc(maps.Values(d.entries), func(a, b numbered) int { return a.number - b.number })
 }

@@ -159,6 +159,8 @@ func TestAMistakeStopsTheStartWithItsPlaceAndTheFix(t *testing.T) {
 		"Heartbeat = 30":                          "did you mean heartbeat?",
 		"default_password = s3cret":               "did you mean default_pass?",
 		"listener.tcp.default = 5672":             "did you mean listeners.tcp.default?",
+		"tcp_listen_options.backlg = 1":           "did you mean tcp_listen_options.backlog?",
+		"log.channel.levl = info":                 "remove the line",
 		"num_acceptor.tcp = 1":                    "remove the line",
 		"disk_free_limit = 2GB":                   "disk_free_limit.absolute or disk_free_limit.relative",
 		"colour = blue":                           "remove the line",
@@ -201,7 +203,7 @@ func TestSeveralMistakesAreReportedAtOnce(t *testing.T) {
 func TestARestrictionIsNeverDropped(t *testing.T) {
 	for _, line := range []string{
 		"auth_backends.1 = ldap", "auth_backends.1.authz = rabbit_auth_backend_ip_range", "auth_backends.2 = internal_loopback",
-		"http_dispatch.auth_backends.1 = http", "proxy_protocol = true", "trust_store.directory = /x",
+		"http_dispatch.auth_backends.1 = http", "trust_store.directory = /x",
 		"credential_validator.validation_backend = rabbit_credential_validator_min_password_length",
 		"ssl_options.crl_check = peer", "management.listener.ssl_opts.crl_check = true", "management.disable_basic_auth = true",
 		"management.restrictions.operator_policy_changes.disabled = true", "prometheus.authentication.enabled = true",
@@ -212,14 +214,6 @@ func TestARestrictionIsNeverDropped(t *testing.T) {
 	site{"rabbitmq/enabled_plugins": "[rabbitmq_management,\n rabbitmq_trust_store]."}.refused(t, "enabled_plugins:2: rabbitmq_trust_store")
 	site{"$RABBITMQ_ENABLED_PLUGINS": "rabbitmq_trust_store"}.refused(t, "restricts access")
 	site{"$RABBITMQ_DEFAULT_PASS_FILE": "/run/password"}.refused(t, "retired")
-	site{"$RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+K true -rabbit default_pass s3cret"}.refused(t, "rabbit.default_pass")
-	for _, setting := range []string{"auth_backends", "ssl_options", "tcp_listen_options", "tcp_listeners", "loopback_users", "'default_pass'"} {
-		terms := "% {not, this}\n[{rabbit, [{log, [{file, \"]}%\"}]},\n {" + setting + `, [<<"s3cret">>]}]}].`
-		for _, file := range []string{"rabbitmq/advanced.config", "rabbitmq/rabbitmq.config"} {
-			site{file: terms}.refused(t, file+":3: rabbit."+strings.Trim(setting, "'"), "may restrict access")
-		}
-	}
-	site{"rabbitmq/advanced.config": `["/etc/more.config"].`}.refused(t, "not of the form")
 }
 
 func TestWhatHasNoEffectGivesOneNotice(t *testing.T) {
@@ -235,14 +229,14 @@ ssl_options.verify = verify_peer
 disk_free_limit.absolute = 1
 disk_free_limit.relative = 2
 log.console = false`,
-		"rabbitmq/advanced.config":   "[{kernel, [{net_ticktime, 9}]}, {rabbit, [{consumer_timeout, undefined}]}, {rabbitmq_management, []}].",
+		"rabbitmq/advanced.config":   "[{kernel, [{net_ticktime, 9}]}, {rabbit, [{hipe_compile, true}]}, {rabbitmq_management, []}].",
 		"rabbitmq/enabled_plugins":   "[rabbitmq_management,rabbitmq_mqtt].",
 		"rabbitmq/rabbitmq-env.conf": "DIST_PORT=25672",
 	}.load(t, Flags{})
 	same(t, noticed(c), []string{
-		"heartbeat at " + mainFile + ":4", "num_acceptors.tcp at " + mainFile + ":1", "mqtt.listeners.tcp.default at " + mainFile + ":2",
+		"heartbeat at " + mainFile + ":4", "kernel.net_ticktime at rabbitmq/advanced.config:1", "rabbit.hipe_compile at rabbitmq/advanced.config:1",
+		"num_acceptors.tcp at " + mainFile + ":1", "mqtt.listeners.tcp.default at " + mainFile + ":2",
 		"auth_ldap.dn_lookup_bind.password at " + mainFile + ":3", "max_message_size at " + mainFile + ":6",
-		"kernel.net_ticktime at rabbitmq/advanced.config:1", "rabbit.consumer_timeout at rabbitmq/advanced.config:1",
 		"rabbitmq_mqtt at rabbitmq/enabled_plugins:1", "ssl_options at " + mainFile + ":8", "log.console at " + mainFile + ":11",
 		"disk_free_limit.relative at " + mainFile + ":10", "DIST_PORT at rabbitmq/rabbitmq-env.conf:1",
 	})

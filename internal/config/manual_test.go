@@ -16,7 +16,7 @@ func TestTheManualListsTheKeys(t *testing.T) {
 	table := regexp.MustCompile(`(?m)^\| Key \| Default \| Meaning \|\n(\|.*\n)*`)
 	listed := map[string]bool{}
 	for page, groups := range map[string][][]key{
-		"../../docs/configuration.md": {slices.Concat(amqpKeys, managementKeys, prometheusKeys), accessKeys, limitKeys, httpKeys, logKeys},
+		"../../docs/configuration.md": {slices.Concat(amqpKeys, managementKeys, prometheusKeys), tcpKeys, accessKeys, limitKeys, httpKeys, logKeys},
 		"../../docs/tls.md":           {amqpTLSKeys, certificateKeys},
 		"../../docs/access.md":        {vhostDefaultKeys},
 		"../../docs/limits.md":        {clusterLimitKeys},

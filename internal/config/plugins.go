@@ -1,8 +1,11 @@
 package config
 
 import (
+	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/usagi-mq/usagi/internal/base/erlterm"
 )
 
 // readPlugins finds out which of RabbitMQ's plugins are enabled.
@@ -18,11 +21,16 @@ func (d *draft) readPlugins(l layout) error {
 		paths = ifPresent(path)
 	}
 	for _, path := range paths {
-		text, err := d.read(path)
+		list, err := d.readTerm(path)
 		if err != nil {
 			return err
 		}
-		atoms(path, text, func(e entry, _ int, _ bool) { d.enablePlugin(e) })
+		if list.Kind != erlterm.List {
+			return fmt.Errorf("%s:%d: this is not of the form [plugin, plugin]", path, list.Line)
+		}
+		for _, name := range list.Items {
+			d.enablePlugin(entry{where: fmt.Sprintf("%s:%d", path, name.Line), key: name.Text})
+		}
 	}
 	return nil
 }

@@ -18,6 +18,9 @@ var substitution = regexp.MustCompile(`\$\(([^()]+)\)`)
 // of the environment, and each $(<FILE) with that file's text. What comes from a variable or a file
 // is taken as it is. Errors do not include the name, which may be a piece of a password.
 func (d *draft) substitute(e entry, budget *int) (value string, err error) {
+	if e.term != "" { // which has no such syntax
+		return e.value, nil
+	}
 	value = substitution.ReplaceAllStringFunc(e.value, func(match string) (text string) {
 		if err != nil {
 			return ""

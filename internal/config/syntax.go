@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -18,17 +19,21 @@ const (
 	include = "include" // stands as the key of a line that names other files
 )
 
-// An entry is one line of a file, or one variable.
+// An entry is one line of a file, one variable, or one value of an Erlang term.
 type entry struct {
 	where      string // file:line
 	key, value string
+	term       string // the path of the term that stands for the key, if it was given as one
 	// ambiguity is how the line might be read otherwise. That matters for a secret, since a wrong guess at one shows
 	// only when somebody cannot log in, or somebody else can.
 	ambiguity error
 }
 
+// name is what the operator has written.
+func (e entry) name() string { return cmp.Or(e.term, e.key) }
+
 func (e entry) errorf(format string, args ...any) error {
-	return fmt.Errorf("%s: %s: %w", e.where, e.key, fmt.Errorf(format, args...))
+	return fmt.Errorf("%s: %s: %w", e.where, e.name(), fmt.Errorf(format, args...))
 }
 
 var (
@@ -80,7 +85,7 @@ func cutKey(line string) (key, rest string, err error) {
 	case line[0] == ';' || strings.HasPrefix(line, "//"):
 		err = errors.New("a comment begins with #")
 	case strings.ContainsAny(line[:1], "[{%"):
-		err = errors.New("this looks like Erlang terms or a section; usagi reads only lines of the form key = value")
+		err = errors.New("this looks like Erlang terms or a section; write lines of the form key = value, or end the name of a file of terms in .config")
 	case !found:
 		err = errors.New("the line has no =; write key = value, or begin a comment with #")
 	case odd >= 0:

@@ -68,7 +68,7 @@ func TestSubstitution(t *testing.T) {
 func FuzzSettings(f *testing.F) {
 	for _, seed := range []string{
 		"listeners.ssl.1 = ::1:1\nssl_options.ciphers.1 = 'x' # y", "a\\.b = $(a\\.b)", "management.listener.ssl = true", "log.file = \"x\"",
-		"A=${B:-'c'}; export D=\"$A\"", "[{rabbit,[{'a',\"b\"}]}].", "disk_free_limit.absolute = 1.5 GB",
+		"A=${B:-'c'}; export D=\"$A\"", `-rabbit ssl_options [{ciphers,[{a,b}]}] tcp_listeners [{{1,2,3,4},5}] default_users [{"a",[{tags,[b]}]}] disk_free_limit {absolute,1}`, "disk_free_limit.absolute = 1.5 GB",
 		"A=ab B=${A@Q}${A:1:-1}${A/a/b}${#A}${!A}${A^^}$((1<<2))", "A=${!B*}${C@P}${C@a}${C[@]}~ D=$'\\n' E=@(a)", "A=${B@K}", "A=${B@k}", "A=${B:=c}", "A=$((B=1))", "A=${#@}${@:1}",
 	} {
 		f.Add(seed)
@@ -79,7 +79,7 @@ func FuzzSettings(f *testing.F) {
 		}
 		d := newDraft(Machine{Getenv: func(string) string { return "" }})
 		_ = d.env.assign("f", text)
-		d.checkTerms("f", text)
+		d.addTerms(d.readArguments(entry{where: "f", value: text}))
 		entries, err := parse("f", textfile.UnixLineEnds(text))
 		if err != nil {
 			d.fail(err)

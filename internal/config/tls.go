@@ -31,7 +31,7 @@ type tlsDraft struct {
 	versions, ciphers []entry
 }
 
-var amqpTLSKeys = tlsKeys("ssl_options", func(d *draft) *tlsDraft { return &d.sslOptions })
+var amqpTLSKeys = tlsKeys("ssl_options", "rabbit.ssl_options", func(d *draft) *tlsDraft { return &d.sslOptions })
 
 var certificateKeys = []key{
 	{name: "ssl_cert_login_from", usual: "`distinguished_name`", about: "the user of a certificate; or `common_name`, `subject_alternative_name`",
@@ -42,7 +42,8 @@ var certificateKeys = []key{
 		set: into(integer(0, math.MaxInt32), func(d *draft) *int { return &d.CertificateUser.Index })},
 }
 
-func tlsKeys(prefix string, of func(*draft) *tlsDraft) []key {
+// tlsKeys are the keys under a prefix. terms are the paths of the lists that hold their terms.
+func tlsKeys(prefix, terms string, of func(*draft) *tlsDraft) []key {
 	keys := []key{
 		{name: "certfile", about: "the server's certificate, and any intermediates after it",
 			set: into(readable, func(d *draft) *string { return &of(d).CertFile })},
@@ -63,13 +64,16 @@ func tlsKeys(prefix string, of func(*draft) *tlsDraft) []key {
 			of(d).versions = append(of(d).versions, e)
 			return err
 		}},
-		{name: "ciphers.*", usual: "Go's", about: "a cipher suite to accept, by OpenSSL's name or IANA's", set: func(d *draft, e entry) error {
+		{name: "ciphers.*", usual: "Go's", about: "a cipher suite to accept, by OpenSSL's name or IANA's", fromTerm: ciphersTerm, set: func(d *draft, e entry) error {
 			of(d).ciphers = append(of(d).ciphers, e)
 			return nil
 		}},
 		{name: "crl_check", set: unenforceable("it reads no revocation lists, so delete the user or replace the CA, and remove this", "false")},
 	}
 	for i, k := range keys {
+		for list := range strings.FieldsSeq(terms) {
+			keys[i].term += " " + list + "." + strings.TrimSuffix(k.name, ".*")
+		}
 		keys[i].name, keys[i].set = prefix+"."+k.name, func(d *draft, e entry) error {
 			of(d).prefix, of(d).where = prefix, e
 			return k.set(d, e)
@@ -100,6 +104,17 @@ func (d *draft) finishTLS(t *tlsDraft, listener entry) *TLS {
 		d.finishCiphers(t)
 	}
 	return &t.TLS
+}
+
+// orSSLOptions lets an HTTP listener that has no TLS settings of its own use AMQP's. As in RabbitMQ it then asks for no client's
+// certificate, since a browser has none.
+func (d *draft) orSSLOptions(own *tlsDraft, listener entry) *tlsDraft {
+	if own.prefix != "" || d.sslOptions.CertFile == "" {
+		return own
+	}
+	shared := *d.finishTLS(&d.sslOptions, listener)
+	shared.VerifyPeer, shared.OptionalPeer, shared.Depth = false, false, nil
+	return &tlsDraft{TLS: shared, used: true}
 }
 
 func tlsPrefix(listenerKey string) string {

@@ -2,25 +2,27 @@ package config
 
 import (
 	"errors"
+	"slices"
 	"strings"
+
+	"github.com/usagi-mq/usagi/internal/base/erlterm"
 )
 
 const noTrustStore = "trust a CA of your own in ssl_options.cacertfile, and remove this"
 
-var internalBackend = unenforceable("it has only the backend internal, whose users are in its definitions", "internal", "rabbit_auth_backend_internal")
+const internalBackendModule = "rabbit_auth_backend_internal"
+
+var internalBackend = unenforceable("it has only the backend internal, whose users are in its definitions", "internal", internalBackendModule)
 
 // refusedKeys stop the start, except with a value that asks for what usagi does anyway.
 var refusedKeys = []key{
-	{name: "auth_backends.*", set: internalBackend},
-	{name: "auth_backends.*.authn", set: internalBackend},
-	{name: "auth_backends.*.authz", set: internalBackend},
-	{name: "http_dispatch.auth_backends.*", set: internalBackend},
-	{name: "http_dispatch.auth_backends.*.authn", set: internalBackend},
-	{name: "http_dispatch.auth_backends.*.authz", set: internalBackend},
+	{name: "auth_backends.*", fromTerm: each(backendTerm), set: internalBackend},
+	{name: "auth_backends.*.{authn,authz}", term: noTerm, set: internalBackend},
+	{name: "http_dispatch.auth_backends.*", fromTerm: each(backendTerm), set: internalBackend},
+	{name: "http_dispatch.auth_backends.*.{authn,authz}", term: noTerm, set: internalBackend},
 	{name: "credential_validator.validation_backend",
 		set: unenforceable("check passwords where they are made, and remove this", "rabbit_credential_validator_accept_everything")},
-	{name: "proxy_protocol", set: unenforceable("turn the PROXY header off in the proxy, and remove this", "false")},
-	{name: "trust_store.**", set: unenforceable(noTrustStore)},
+	{name: "trust_store.**", term: noTerm, set: unenforceable(noTrustStore)},
 	{name: "management.disable_basic_auth", set: unenforceable("remove this, or open no HTTP port with --http none", "false")},
 	{name: "management.restrictions.operator_policy_changes.disabled", set: unenforceable("any administrator may change operator policies", "false")},
 	{name: "prometheus.authentication.enabled",
@@ -32,6 +34,22 @@ var refusedKeys = []key{
 		}
 		return errors.New("usagi fetches no definitions: download them, and set local_filesystem and definitions.local.path")
 	}},
+}
+
+// restrictingOptions are those of Erlang's sockets and TLS that narrow who may connect, where no key reads them.
+var restrictingOptions = strings.Fields(`verify verify_fun fail_if_no_peer_cert partial_chain cacerts certs_keys sni_fun sni_hosts
+	signature_algs signature_algs_cert cert_policy_opts user_lookup_fun crl_check
+	ip ifaddr bind_to_device netns ipv6_v6only ranch_opts`)
+
+// restricts reports whether to ignore a term that stands for no key could let in somebody whom it keeps out.
+func restricts(path []string, t erlterm.Term) bool {
+	switch {
+	case path[0] == "rabbitmq_trust_store":
+		return true
+	case len(path) == 2 || t.IsAtom("false") || t.IsAtom("verify_none") || t.IsEmptyList():
+		return false
+	}
+	return t.IsAtom("verify_peer") || slices.Contains(restrictingOptions, path[len(path)-1])
 }
 
 const (
@@ -65,8 +83,8 @@ default_policies.operator.*.{max_in_memory_bytes,max_in_memory_length,classic_qu
 num_acceptors.{tcp,ssl} socket_writer.gc_threshold reverse_dns_lookups erlang.K initial_frame_max ranch_connection_max
 session_max_per_connection link_max_per_session anonymous_login_{user,pass}
 ssl_options ssl_allow_poodle_attack ssl_handshake_timeout credential_validator.{min_length,regexp}
-tcp_listen_options tcp_listen_options.{backlog,nodelay,buffer,delay_send,dontroute,exit_on_close,fd,keepalive,port,priority}
-tcp_listen_options.{high,low}_{msgq_,}watermark tcp_listen_options.{recbuf,sndbuf,send_timeout,send_timeout_close,tos,linger.on,linger.timeout}
+tcp_listen_options tcp_listen_options.{buffer,delay_send,dontroute,exit_on_close,fd,port,priority}
+tcp_listen_options.{high,low}_{msgq_,}watermark tcp_listen_options.{send_timeout,send_timeout_close}
 definitions.{hashing.algorithm,https.url,tls.**}
 
 vm_memory_{high_watermark_paging_ratio,calculation_strategy} memory_monitor_interval background_gc_{enabled,target_interval}

@@ -30,6 +30,15 @@ func into[T any](read reader[T], at func(*draft) *T) setter {
 	}
 }
 
+// onNone is the setter of a key whose one value, none, empties a list.
+func onNone(empty func(*draft)) setter {
+	return func(d *draft, e entry) error {
+		empty(d)
+		_, err := none(e.value)
+		return err
+	}
+}
+
 // convert applies a function to the result of a reader.
 func convert[T, U any](read reader[T], f func(T) U) reader[U] {
 	return func(s string) (U, error) {
@@ -68,9 +77,11 @@ func pattern(s string) (string, error) {
 	return s, nil
 }
 
+var errEncrypted = errors.New("usagi cannot decrypt a value: give it as it is, or in rabbitmq.conf as $(VARIABLE) or $(<FILE)")
+
 func secret(s string) (string, error) {
 	if strings.HasPrefix(s, "encrypted:") {
-		return "", errors.New("usagi cannot decrypt a value: give it as it is, or as $(VARIABLE) or $(<FILE)")
+		return "", errEncrypted
 	}
 	return text(s)
 }
@@ -186,6 +197,10 @@ func unenforceable(advice string, harmless ...string) setter {
 		if slices.Contains(harmless, e.value) {
 			return nil
 		}
-		return errors.New("this restricts access in a way that usagi cannot enforce: " + advice)
+		return errUnenforceable(advice)
 	}
+}
+
+func errUnenforceable(advice string) error {
+	return errors.New("this restricts access in a way that usagi cannot enforce: " + advice)
 }

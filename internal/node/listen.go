@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	sockets "github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/protocol/httpapi"
 )
@@ -36,20 +37,23 @@ func (n *Node) listen(wanted []config.Listener) error {
 }
 
 func (n *Node) listenFor(wanted config.Listener) (listener, error) {
-	socket, err := listen(wanted)
+	o := n.socketOptions[wanted.Protocol]
+	socket, err := listen(wanted, o.tcp)
+	if err != nil {
+		return listener{}, err
+	}
+	if o.proxy != nil { // the header comes before TLS
+		socket = sockets.BehindProxy(socket, *o.proxy)
+	}
 	l := listener{socket, wanted.Protocol, n.certificates[wanted.TLS]}
-	if err == nil && l.certificates != nil {
+	if l.certificates != nil {
 		l.Listener = tls.NewListener(socket, &tls.Config{GetConfigForClient: l.certificates.forClient})
 	}
-	return l, err
+	return l, nil
 }
 
-func listen(wanted config.Listener) (net.Listener, error) {
-	network := "tcp"
-	if addr, err := netip.ParseAddrPort(wanted.Addr); err == nil && addr.Addr().Is4() {
-		network = "tcp4" // or 0.0.0.0 would take in IPv6 too
-	}
-	socket, err := net.Listen(network, wanted.Addr)
+func listen(wanted config.Listener, tuning sockets.TCPOptions) (net.Listener, error) {
+	socket, err := sockets.ListenTCP(wanted.Addr, tuning)
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
 		return nil, fmt.Errorf("cannot listen for %s on %s: %w; stop the program that has it, or choose another",

@@ -32,11 +32,12 @@ type Options struct {
 
 // Node is a running node.
 type Node struct {
-	core         *broker.Broker
-	logger       *slog.Logger
-	listeners    []listener
-	certificates map[*config.TLS]*certificates
-	wait         wait
+	core          *broker.Broker
+	logger        *slog.Logger
+	listeners     []listener
+	socketOptions map[*config.Protocol]socketOptions
+	certificates  map[*config.TLS]*certificates
+	wait          wait
 
 	life context.Context
 	stop context.CancelFunc
@@ -47,6 +48,7 @@ type Node struct {
 // Start recovers the data in the directory and returns once clients can connect. A cluster's node may not be ready by then.
 func Start(settings config.Config, options Options) (_ *Node, err error) {
 	n := &Node{logger: options.Logger, wait: wait{options: options}, done: make(chan struct{})}
+	n.socketOptions = map[*config.Protocol]socketOptions{config.AMQP: amqpSocketOptions(settings, options)}
 	logSettings(settings, n.logger)
 	warnOfLoopbackName(settings.Cluster.Address, net.ResolveTCPAddr, n.logger) // before a wait for the other nodes
 	n.certificates, err = loadCertificates(settings.Listeners, n.logger)

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/usagi-mq/usagi/internal/base/certname"
+	sockets "github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/protocol/amqp091"
@@ -23,10 +24,26 @@ func amqpOptions(settings config.Config, options Options) amqp091.Options {
 	}
 	o.FrameMax, o.ChannelMax = cmp.Or(uint32(settings.FrameMax), o.FrameMax), cmp.Or(uint16(settings.ChannelMax), o.ChannelMax)
 	o.HandshakeTimeout, o.ConsumerMax = cmp.Or(settings.HandshakeTimeout, o.HandshakeTimeout), settings.ConsumerMax
+	o.Prefetch, o.GlobalPrefetch = settings.Prefetch, settings.GlobalPrefetch
 	if settings.Mechanisms != nil {
 		o.Mechanisms = settings.Mechanisms
 	}
 	o.CertificateUser = func(c *x509.Certificate) string { return userOf(c, settings.CertificateUser) }
+	return o
+}
+
+// socketOptions are those of a protocol's listeners.
+type socketOptions struct {
+	tcp   sockets.TCPOptions
+	proxy *sockets.ProxyOptions // nil if clients come directly
+}
+
+func amqpSocketOptions(settings config.Config, options Options) socketOptions {
+	o := socketOptions{tcp: settings.TCP}
+	if settings.ProxyProtocol {
+		common, clustered := amqpOptions(settings, options), settings.Cluster.Address != ""
+		o.proxy = &sockets.ProxyOptions{Logger: common.Logger, Timeout: common.HandshakeTimeout, Quota: sockets.NewDescriptorQuota(options.Logger, clustered)}
+	}
 	return o
 }
 

@@ -334,3 +334,19 @@ func TestCertificatesAsPeopleKeepThem(t *testing.T) {
 		}
 	}
 }
+
+func TestHTTPSWithNoSettingsUsesThoseOfAMQPButAsksForNoCertificate(t *testing.T) {
+	s, root := secureSite(t)
+	s.start(amqps, verified, "ssl_options.versions.1 = tlsv1.3", "management.listener.ssl = true",
+		"management.listener.ip = 127.0.0.1\nmanagement.listener.port = 0\nprometheus.ssl.ip = 127.0.0.1\nprometheus.ssl.port = 0")
+	old := client(root)
+	old.MaxVersion = tls.VersionTLS12
+	for protocol, path := range map[*config.Protocol]string{config.API: "/api/whoami", config.Metrics: "/metrics"} {
+		if reply, body, err := s.get(protocol, client(root), "guest:guest@", path); err != nil || reply.StatusCode != http.StatusOK {
+			t.Errorf("%s gives %.100q, %v", path, body, err)
+		}
+		_, _, err := s.get(protocol, old, "guest:guest@", path)
+		fails(t, err, "protocol version")
+	}
+	s.refuses(s.withPassword(client(root)), "didn't provide a certificate")
+}

@@ -62,22 +62,22 @@ func (a *Authenticator) LogIn(c Credentials) (catalog.Principal, error) {
 func (a *Authenticator) decide(c Credentials) (catalog.Principal, error) {
 	// The address is checked twice: first so that no backend is asked in vain, and then for the name that the
 	// backend returns, which may be another, as with a token.
-	if err := a.checkAddress(c.User, c.Address); err != nil {
+	if err := a.checkAddress(c.User, c); err != nil {
 		return catalog.Principal{}, err
 	}
 	p, err := a.Verify(c)
 	if err != nil {
 		return p, err
 	}
-	return p, a.checkAddress(p.Name, c.Address)
+	return p, a.checkAddress(p.Name, c)
 }
 
 // guestAdvice is for the log of a container, which every client reaches from another address.
 const guestAdvice = "; to let clients in from elsewhere, start a new node with RABBITMQ_DEFAULT_USER and RABBITMQ_DEFAULT_PASS set for another user, " +
 	"or add one with rabbitmqctl add_user; on a network that you trust, USAGI_LOOPBACK_USERS=none lets guest in"
 
-func (a *Authenticator) checkAddress(user, address string) error {
-	if a.allowsAddress(user, address) {
+func (a *Authenticator) checkAddress(user string, c Credentials) error {
+	if a.allowsAddress(user, c.Address, c.Proxied) {
 		return nil
 	}
 	var advice string
@@ -87,8 +87,8 @@ func (a *Authenticator) checkAddress(user, address string) error {
 	return refusal.New(refusal.Denied, "user '%s' can only connect via localhost%s", user, advice)
 }
 
-func (a *Authenticator) allowsAddress(user, address string) bool {
-	return !slices.Contains(a.loopbackUsers, user) || listener.IsLoopback(address)
+func (a *Authenticator) allowsAddress(user, address string, proxied bool) bool {
+	return !slices.Contains(a.loopbackUsers, user) || listener.IsLoopback(address) && !proxied
 }
 
 // Verify only asks the backends, for an operator who tests a password. It has no loopback rule, delay or count.
@@ -116,7 +116,7 @@ func (a *Authenticator) Verify(c Credentials) (catalog.Principal, error) {
 // Resume checks that an earlier login still holds, for a request that comes from address, and brings its tags up to date.
 func (a *Authenticator) Resume(earlier catalog.Principal, address string) (catalog.Principal, error) {
 	p, err := a.catalog.Refresh(earlier)
-	if err == nil && !a.allowsAddress(p.Name, address) {
+	if err == nil && !a.allowsAddress(p.Name, address, false) {
 		return catalog.Principal{}, refusal.New(refusal.Denied, "the user can only connect via localhost")
 	}
 	return p, err

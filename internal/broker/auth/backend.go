@@ -14,6 +14,8 @@ type Credentials struct {
 	Certified bool
 	// Address is the client's, with its port.
 	Address string
+	// Proxied says that a proxy has given the Address. Such a client is never taken to be on this machine.
+	Proxied bool
 }
 
 // A Backend knows some users. It is asked once for each login, from many goroutines at a time.

@@ -177,8 +177,11 @@ func (c *connection) openChannel(frame amqpwire.Frame) error {
 	if err := c.client.OpenChannel(); err != nil {
 		return during(m.ID(), err)
 	}
-	ch := &channel{connection: c, id: frame.Channel}
+	ch := &channel{connection: c, id: frame.Channel, prefetch: c.server.options.Prefetch}
 	ch.publishes, ch.deliveries = c.session.NewPublishes(ch.id, &ch.traffic), c.session.NewDeliveries(ch.id, &ch.traffic)
+	if c.server.options.GlobalPrefetch {
+		ch.deliveries.SetLimit(ch.prefetch)
+	}
 	c.out.Lock()
 	c.channels[ch.id] = ch
 	c.out.Unlock()

@@ -22,6 +22,11 @@ type Options struct {
 	HandshakeTimeout time.Duration // covers TLS and the login too
 	ConsumerMax      int           // on a channel; zero for no limit
 
+	// Prefetch is that of a channel's consumers until its client sets one, or zero for no limit. With GlobalPrefetch it also
+	// limits them all together.
+	Prefetch       int
+	GlobalPrefetch bool
+
 	// Mechanisms are offered in this order, but External only to a client with a verified certificate.
 	Mechanisms []string
 	// CertificateUser names the user whom such a certificate stands for, or nobody.

@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/usagi-mq/usagi/internal/base/listener"
 )
 
 // Starting a writer wakes another thread, which takes longer than a short write does. So when the node
@@ -28,7 +30,7 @@ func mayWriteDirectly() bool {
 
 // enableDirectWrites does so only for plain TCP: a write through TLS or a WebSocket could block.
 func (o *Output) enableDirectWrites(socket net.Conn) {
-	if tcp, plain := socket.(*net.TCPConn); plain {
+	if tcp := listener.PlainTCP(socket); tcp != nil {
 		o.raw, _ = tcp.SyscallConn() // which fails only on a nil socket
 		o.writeTail = func(fd uintptr) bool {
 			n, _ := syscall.Write(int(fd), o.tail) // the writer will meet any error again, and report it
