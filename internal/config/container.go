@@ -60,10 +60,10 @@ func (d *draft) dataDirInImage(m Machine, mounts []Mount, asked string) (string,
 	case len(used) > 1:
 		return "", fmt.Errorf("both %s and %s hold a node's data: name the right one with USAGI_DATA_DIR", used[0], used[1])
 	case len(used) == 1 && used[0] != wanted:
-		d.notice(entry{where: used[0], key: "data directory"}, "stays where the node has its data, and not in "+wanted+": to change that, stop the node and move the files")
+		d.notice(entry{where: used[0], key: "data directory"}, "would put the data in "+wanted+", but it stays where it is: to change that, stop the node and move the files")
 		return used[0], nil
 	case wanted == rabbitMQs && CheckDataDir(filepath.Dir(wanted)) != nil:
-		d.notice(entry{where: wanted, key: "data directory"}, "lies beside RabbitMQ's data, which usagi does not read and has not touched")
+		d.notice(entry{where: wanted, key: "data directory"}, "puts usagi's data beside RabbitMQ's data, which usagi does not read and has not touched")
 	}
 	return wanted, nil
 }

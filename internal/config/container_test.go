@@ -26,8 +26,8 @@ func TestTheImageKeepsItsDataInTheVolumeThatIsMounted(t *testing.T) {
 		"RabbitMQ's variable":     {mounts: "data", site: site{"$RABBITMQ_MNESIA_BASE": "data"}, want: "data/usagi"},
 		"a variable that misses":  {mounts: own, site: site{"$USAGI_DATA_DIR": "data"}, want: "data", says: outside},
 		"data of the old image":   {mounts: "lib/rabbitmq", site: site{own + "/catalog/x": ""}, want: own, says: outside},
-		"which ignored variables": {mounts: own, site: site{own + "/catalog/x": "", "$RABBITMQ_MNESIA_DIR": "data"}, want: own, says: "stays where"},
-		"a volume added later":    {mounts: "lib/rabbitmq " + own, site: site{theirs + "/member": ""}, want: theirs, says: "stays where"},
+		"which ignored variables": {mounts: own, site: site{own + "/catalog/x": "", "$RABBITMQ_MNESIA_DIR": "data"}, want: own, says: "stays where it is"},
+		"a volume added later":    {mounts: "lib/rabbitmq " + own, site: site{theirs + "/member": ""}, want: theirs, says: "stays where it is"},
 		"data in both":            {mounts: "lib/rabbitmq", site: site{theirs + "/catalog/x": "", own + "/catalog/x": ""}, says: "USAGI_DATA_DIR"},
 		"of which one is named":   {mounts: own, site: site{theirs + "/catalog/x": "", own + "/catalog/x": "", "$USAGI_DATA_DIR": own}, want: own},
 	} {

@@ -61,7 +61,7 @@ func (d *draft) dataDir(m Machine, flag string) (dir string, err error) {
 		dir = m.OwnDataDir
 	}
 	if err == nil && mounts != nil && !inVolume(mounts, dir) {
-		d.notice(entry{where: dir, key: "data directory"}, "is in no named volume, so the data is lost with this container: mount one at "+m.ServiceDataDir)
+		d.notice(entry{where: dir, key: "data directory"}, "leaves the data in no named volume, so it is lost with this container: mount one at "+m.ServiceDataDir)
 	}
 	return dir, err
 }

@@ -175,7 +175,7 @@ func (d *draft) finish(m Machine, flags Flags) {
 	} else if d.loginFrom == CommonName {
 		d.CertificateUser.From = CommonName
 	}
-	if e := cmp.Or(d.env.find("DEFAULT_USER"), d.entries["default_user"].entry); e.value != "" && d.Definitions != "" {
+	if e := cmp.Or(d.env.find("DEFAULT_USER"), d.entries["default_user"].entry); e.value != "" && d.Definitions != "" && !d.KeepSeed {
 		d.notice(e, "has no effect, since a node that loads definitions takes its users from them")
 	}
 }
