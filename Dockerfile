@@ -5,16 +5,15 @@ RUN go mod download
 COPY . .
 RUN CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o /usagi ./cmd/usagi
 
-# Alpine rather than nothing, since health checks and start-up scripts expect a shell.
-FROM alpine:3
+# Debian, since scripts and Dockerfiles that were written for RabbitMQ's image expect bash and apt.
+FROM debian:trixie-slim
+RUN apt-get update && apt-get install -y --no-install-recommends busybox ca-certificates tzdata && rm -rf /var/lib/apt/lists/*
 COPY --from=build /usagi /usr/bin/usagi
-RUN adduser -S -H -u 999 -h /var/lib/usagi usagi \
- && install -d -o usagi -m 0700 /var/lib/usagi \
- && mkdir -p /etc/usagi/conf.d \
- && for name in rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins; do ln -s usagi "/usr/bin/$name"; done
-USER 999
-ENV USAGI_DATA_DIR=/var/lib/usagi
+COPY packaging/image /usr/share/usagi/image
+RUN sh /usr/share/usagi/image/install
+ENV HOME=/var/lib/rabbitmq
+# /var/lib/rabbitmq is not declared, so that a mount there is known to be the user's.
 VOLUME /var/lib/usagi
-EXPOSE 5672 15672
+EXPOSE 5672 15672 15692
 HEALTHCHECK --interval=10s CMD ["usagi", "ctl", "-q", "check_running"]
-CMD ["usagi", "serve"]
+CMD ["rabbitmq-server"]
