@@ -15,7 +15,9 @@ concurrency:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    container: golang:1.26-bookworm # .ci/run needs root on Debian
+    container:
+      image: golang:1.26-bookworm # .ci/run needs root on Debian
+      options: --privileged # test/containers makes namespaces and mounts
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v5
