@@ -5,7 +5,7 @@ section: net
 maintainer: The usagi project
 description: |
   usagi under RabbitMQ's names
-  The commands rabbitmqctl, rabbitmq-diagnostics and rabbitmq-plugins, the
+  The commands rabbitmq-server, rabbitmqctl, rabbitmqadmin and the others, the
   service rabbitmq-server, and configuration in /etc/rabbitmq.
 conflicts: [rabbitmq-server]
 umask: 0o022
@@ -16,6 +16,7 @@ contents:
   - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-plugins, type: symlink}
   - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-queues, type: symlink}
   - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-upgrade, type: symlink}
+  - {src: usagi, dst: /usr/bin/rabbitmqadmin, type: symlink}
   - {src: usagi.service, dst: /usr/lib/systemd/system/rabbitmq-server.service, type: symlink}
   - {src: rabbitmq/unit.conf, dst: /usr/lib/systemd/system/usagi.service.d/rabbitmq.conf}
 scripts:

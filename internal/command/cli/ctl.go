@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"context"
+	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/usagi-mq/usagi/internal/command/rabbitadmin"
 	"github.com/usagi-mq/usagi/internal/command/rabbitctl"
 )
 
@@ -26,35 +29,44 @@ func ctlCommand() *cobra.Command {
 
 // linkedCommand is nil unless name is that of one of RabbitMQ's programs.
 func linkedCommand(name string, args []string) *cobra.Command {
-	if name == rabbitServerName {
+	var cmd *cobra.Command
+	switch tool := linkedTools[name]; {
+	case name == rabbitServerName:
 		return rabbitServerCommand(args)
-	}
-	tool := linkedTools[name]
-	if tool == nil {
+	case name == rabbitadmin.Name:
+		cmd = plainCommand(name, rabbitadmin.Run)
+	case tool != nil:
+		cmd = toolCommand(name, tool(name))
+	default:
 		return nil
 	}
-	cmd := toolCommand(name, tool(name))
 	// Not knowing the tool's options, cobra could take a vhost called completion for its own command.
 	cmd.CompletionOptions.DisableDefaultCmd = slices.Index(args, "completion") != 0
 	return cmd
 }
 
-// toolCommand leaves the arguments to the tool, whose rules and errors are RabbitMQ's.
-func toolCommand(use string, tool *rabbitctl.Tool) *cobra.Command {
+// plainCommand leaves the arguments to a program whose rules and errors are RabbitMQ's.
+func plainCommand(use string, run func(ctx context.Context, args []string, in io.Reader, out, errs io.Writer) int) *cobra.Command {
 	return &cobra.Command{
 		Use: use, DisableFlagParsing: true, Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if code := tool.Run(cmd.Context(), args, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()); code != 0 {
+			if code := run(cmd.Context(), args, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()); code != 0 {
 				return exitCode(code)
 			}
 			return nil
 		},
-		ValidArgsFunction: func(cmd *cobra.Command, words []string, begun string) ([]cobra.Completion, cobra.ShellCompDirective) {
-			candidates, files := tool.Complete(cmd.Context(), words, begun)
-			if files {
-				return nil, cobra.ShellCompDirectiveDefault
-			}
-			return candidates, cobra.ShellCompDirectiveNoFileComp
-		},
 	}
+}
+
+// toolCommand is a plainCommand with completion.
+func toolCommand(use string, tool *rabbitctl.Tool) *cobra.Command {
+	cmd := plainCommand(use, tool.Run)
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, words []string, begun string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		candidates, files := tool.Complete(cmd.Context(), words, begun)
+		if files {
+			return nil, cobra.ShellCompDirectiveDefault
+		}
+		return candidates, cobra.ShellCompDirectiveNoFileComp
+	}
+	return cmd
 }

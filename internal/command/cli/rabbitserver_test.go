@@ -36,8 +36,8 @@ func newScriptSite(t *testing.T) scriptSite {
 
 func (s scriptSite) run(script string) (string, error) {
 	shell := exec.Command("sh", "-ec", script)
-	shell.Dir = s.dir
-	shell.Env = append(usagiCommand(s.t).Env, "PATH="+s.dir+":"+os.Getenv("PATH"), "USAGI_CONFIG="+s.dir, "USAGI_URL=", "USAGI_DATA_DIR=",
+	shell.Dir, shell.Env = s.dir, usagiCommand(s.t).Env
+	shell.Env = append(shell.Env, "PATH="+s.dir+":"+os.Getenv("PATH"), "USAGI_CONFIG="+s.dir, "USAGI_URL=", "USAGI_DATA_DIR=",
 		"RABBITMQ_MNESIA_BASE="+s.dir+"/mnesia", "RABBITMQ_NODENAME=shop@localhost", "RABBITMQ_LOG_BASE="+s.dir+"/log")
 	output, err := shell.CombinedOutput()
 	return string(output), err

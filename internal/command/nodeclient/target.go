@@ -29,6 +29,8 @@ type Target struct {
 	URL, DataDir string
 	// CAFile holds the authorities to trust for https, in place of the system's.
 	CAFile string
+	// Adjust, if it is set, may change how a URL is reached.
+	Adjust func(*http.Transport) error
 }
 
 // AddFlags adds the flags that every client command has.
@@ -63,7 +65,11 @@ func New(t Target) (*API, error) {
 	case t.DataDir != "":
 		return nil, errors.New("give --url or --data-dir, not both")
 	}
-	return remote(t.URL, cmp.Or(t.CAFile, os.Getenv("USAGI_CA_FILE")))
+	api, err := remote(t.URL, cmp.Or(t.CAFile, os.Getenv("USAGI_CA_FILE")))
+	if err == nil && t.Adjust != nil {
+		err = t.Adjust(api.transport)
+	}
+	return api, err
 }
 
 func local(dataDir string) (_ *API, err error) {
