@@ -134,7 +134,9 @@ func (c *Client) Consume(name string, subscription shard.Subscription, sink shar
 	if err != nil {
 		return nil, QueueError(q, err)
 	}
+	q.CountConsumer(1)
 	return func() error {
+		q.CountConsumer(-1)
 		if last := unsubscribe(); !last || !q.AutoDelete || q.Durable && (c.broker.draining.Load() || c.broker.UnderMaintenance()) {
 			return nil
 		}

@@ -28,7 +28,7 @@ func (c *mover) deadLetter(m *move, reason message.DeathReason) {
 		return
 	}
 	dead := m.asDeadLetter(reason, to, c.now)
-	queues, cause := c.route(dead, dead.message.Exchange)
+	queues, cause := c.route(dead, dead.message.Exchange, m.extras.DeathReason != 0)
 	c.reached = slices.DeleteFunc(append(c.reached[:0], queues...), func(q *catalog.Queue) bool {
 		return !q.Delays && message.Cycles(dead.properties.Headers, q.Name)
 	})

@@ -14,11 +14,14 @@ func (b *Broker) Discarded() *drops.Ledger { return b.discarded }
 // RestartedAt is when the node started, if that was with the data of an earlier run, and otherwise zero.
 func (b *Broker) RestartedAt() time.Time { return b.restarted }
 
-func (t *shardQueue) place() drops.Place { return drops.Place{Name: t.Name, Exchange: t.Delays} }
+func (t *shardQueue) place() drops.Place { return drops.Place{Name: t.Name, Exchange: t.Hidden} }
 
 // droppedInShard is the Dropped of [shard.Options], and so runs under a shard's lock.
 func (b *Broker) droppedInShard(owner any, cause drops.Cause, n int, sample message.Stored, now int64) {
 	from := owner.(*shardQueue)
+	if from.IsHistory() { // which is meant to forget
+		return
+	}
 	if sample == nil {
 		b.recordDrop(from, cause, n, now)
 		return

@@ -209,24 +209,32 @@ func (c *mover) discard(m *move, cause drops.Cause) {
 }
 
 // route finds the queues for a message as its publisher's headers and keys would have. cause applies only if there are
-// none.
-func (c *mover) route(m *move, exchange []byte) (queues []*catalog.Queue, cause drops.Cause) {
+// none. The histories on its way get it too, unless it is being routed again.
+func (c *mover) route(m *move, exchange []byte, again bool) (queues []*catalog.Queue, cause drops.Cause) {
 	router := c.routers[m.from.Vhost]
 	if router == nil {
 		router = c.broker.catalog.RouterFor(m.from.Queue)
 		c.routers[m.from.Vhost] = router
 	}
-	headers := m.properties.Headers
-	if m.extras.SoleKey {
-		headers = headers.Without("CC")
-	} else if m.extras.BCC != nil {
-		headers = headers.With("BCC", fieldtable.Value{Type: fieldtable.TypeArray, Data: m.extras.BCC})
-	}
-	queues, err := router.Route(exchange, m.message.Key, headers, m.message.Properties)
+	queues, err := router.Route(exchange, m.message.Key, routingHeaders(m.properties.Headers, &m.extras), m.message.Properties)
 	if refusal.Is(err, refusal.NotFound) {
 		return nil, drops.TargetMissing
 	}
+	if err == nil && !again {
+		keepInHistories(&c.batch, m.message, router.Histories())
+	}
 	return queues, drops.Unroutable
+}
+
+// routingHeaders returns the headers by which a stored message is routed again.
+func routingHeaders(headers fieldtable.Table, extras *message.Extras) fieldtable.Table {
+	if extras.SoleKey {
+		return headers.Without("CC")
+	}
+	if extras.BCC != nil {
+		return headers.With("BCC", fieldtable.Value{Type: fieldtable.TypeArray, Data: extras.BCC})
+	}
+	return headers
 }
 
 func (m *move) setHeaders(headers fieldtable.Table) {
@@ -236,7 +244,7 @@ func (m *move) setHeaders(headers fieldtable.Table) {
 // routeDue routes a message that a delaying exchange has held.
 func (c *mover) routeDue(m *move) {
 	m.setHeaders(catalog.AfterDelay(m.properties.Headers))
-	queues, cause := c.route(m, []byte(m.from.Name))
+	queues, cause := c.route(m, []byte(m.from.Name), false)
 	if len(queues) == 0 {
 		c.broker.reportDropped(m.from, cause)
 		c.discard(m, drops.Unroutable)

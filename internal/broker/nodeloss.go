@@ -105,7 +105,7 @@ func (c *clusterMember) losses(queues []*catalog.Queue, estimated bool, length f
 		_, exists := c.broker.catalog.Vhost(q.Vhost)
 		if n := length(q.ID); exists && (n > 0 || estimated && !q.AutoDelete && !q.IsExclusive()) {
 			tallies = append(tallies, drops.Tally{
-				Vhost: q.Vhost, Place: drops.Place{Name: q.Name, Exchange: q.Delays}, Cause: drops.NodeLost, Count: int64(n), Estimated: estimated, Last: clock.Now(),
+				Vhost: q.Vhost, Place: drops.Place{Name: q.Name, Exchange: q.Hidden}, Cause: drops.NodeLost, Count: int64(n), Estimated: estimated, Last: clock.Now(),
 			})
 		}
 	}

@@ -91,7 +91,7 @@ func (b *Broker) catalogOptions() catalog.Options {
 		Logger: b.logger, AccessChanged: b.accessChanged,
 		FinishMoves: func(q *catalog.Queue) error { return b.handleOf(q).FinishMoves() },
 		QueueType:   b.options.QueueType, ConsumerTimeout: b.options.ConsumerTimeout.Milliseconds(), Hashing: b.options.Hashing,
-		VhostDefaults: b.options.VhostDefaults, Limits: b.options.Limits,
+		ReplayHistory: b.replayHistory, VhostDefaults: b.options.VhostDefaults, Limits: b.options.Limits,
 	}
 }
 

@@ -52,12 +52,16 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 		}
 	}
 	c.place(batch, m, properties, queues, placement{persistent: properties.Persistent, deduplicate: true, token: token})
+	histories := c.router.Histories()
+	if len(histories) > 0 {
+		keepInHistories(batch, *m, histories)
+	}
 	if batch.Transaction || token == shard.Itemized {
 		batch.noteRoute(queues)
 	}
 	replied := len(m.Exchange) == 0 && (c.clustered || c.broker.replies.any()) && c.addReplies(batch, m, properties.Headers)
 	routed = replied || len(queues) > 0
-	if !routed {
+	if !routed && len(histories) == 0 { // one that is kept is not lost
 		c.unroutable(batch, m)
 	}
 	return routed, nil

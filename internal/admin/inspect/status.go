@@ -15,7 +15,7 @@ import (
 func ClusterStatus(b *broker.Broker) apitypes.ClusterStatus {
 	status := NewOutline(b)
 	for _, q := range b.Catalog().Queues() {
-		if q.Delays {
+		if q.Hidden {
 			continue
 		}
 		if server := status.server(q); server != nil {

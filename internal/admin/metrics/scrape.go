@@ -97,7 +97,7 @@ func (s *scrape) delayingExchanges() []object[queue] { return s.inspect(true, "e
 func (s *scrape) inspect(delays bool, label string) (list []object[queue]) {
 	for _, q := range s.broker.Catalog().Queues() {
 		here := s.broker.Serving(q)
-		if here == nil || q.Delays != delays || !s.lists(q.Vhost) {
+		if here == nil || q.IsHistory() || q.Delays != delays || !s.lists(q.Vhost) {
 			continue
 		}
 		if state, found := here.Inspect(q.ID); found {

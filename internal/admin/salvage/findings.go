@@ -132,7 +132,7 @@ func (in *inspection) report(member bool) apitypes.Check {
 			r.Elsewhere++
 		}
 		if t := in.touched[q.ID]; t != nil {
-			t.Vhost, t.Name, t.Delays, t.Kept, t.Offsets = q.Vhost, q.Name, q.Delays, kept[q.ID], mergeRuns(t.Offsets)
+			t.Vhost, t.Name, t.Delays, t.Kept, t.Offsets = q.Vhost, q.Name, q.Hidden, kept[q.ID], mergeRuns(t.Offsets)
 			r.Touched = append(r.Touched, *t)
 		}
 	}

@@ -65,7 +65,7 @@ func (a *About) Count(queues []*catalog.Queue, messages map[uint64]int) {
 	a.Queues, a.Messages = 0, 0
 	for _, q := range queues {
 		a.Messages += messages[q.ID]
-		if q.Durable && !q.Delays {
+		if q.Durable && !q.Hidden {
 			a.Queues++
 		}
 	}

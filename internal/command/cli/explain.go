@@ -64,6 +64,11 @@ func showExplanation(out printer, e apitypes.Explanation) {
 		if hop.Delay > 0 {
 			held = fmt.Sprintf(", after holding it for %d ms", hop.Delay)
 		}
+		if hop.Random {
+			held += ", of which it follows one at random"
+		} else if hop.Keeps {
+			held += ", and keeps it for later ones"
+		}
 		out.line("%s (%s): %d of %s%s", exchangeName(hop.Exchange), hop.Type, len(hop.Matches), english.Plural(hop.Bindings, "binding", "bindings"), held)
 		for _, b := range hop.Matches {
 			out.line("  %s", describeBinding(b))

@@ -115,13 +115,13 @@ func TestAllThatUsagiLacksIsNamed(t *testing.T) {
 			"parameters": [{"vhost": "/", "component": "federation-upstream", "name": "up", "value": {"uri": "amqp://a:secret@b"}}],
 			"policies": [{"vhost": "/", "name": "mixed", "pattern": "m", "definition": {"federation-upstream-set": "all", "max-length": 1, "ha-mode": "all"}},
 				{"vhost": "/", "name": "federated", "pattern": "f", "definition": {"federation-upstream-set": "all"}}],
-			"exchanges": [{"vhost": "/", "name": "dice", "type": "x-random"}],
+			"exchanges": [{"vhost": "/", "name": "dice", "type": "x-jms-topic"}],
 			"queues": [{"vhost": "/", "name": "old", "arguments": {"x-strange": 1}}],
 			"bindings": [{"vhost": "/", "source": "dice", "destination": "q", "destination_type": "queue"}]}`,
 	})
 	before := to.export()
 	dry := to.migrateFrom(from, func(o *Options) { o.DryRun = true })
-	says(t, dry.Refused, "federation-upstream 'up'", "x-random", "exchange 'dice'", "binding from 'dice'",
+	says(t, dry.Refused, "federation-upstream 'up'", "x-jms-topic", "exchange 'dice'", "binding from 'dice'",
 		"'federation-upstream-set' is no policy key here [policy 'federated' in vhost '/' policy 'mixed' in vhost '/']")
 	says(t, dry.Missing, "[rabbitmq_mqtt]", "[mqtt/ssl on port 8883]", "AMQP 1-0 [user 'app']", "shovel 'fixed'", "'ha-mode'", "'x-strange'")
 	equal(t, "it has a password", strings.Contains(fmt.Sprint(dry), "secret"), false)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
 	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/state/routing"
 )
 
 // mechanisms are the SASL mechanisms that usagi has, in the words of RabbitMQ's HTTP API.
@@ -91,4 +92,12 @@ func (m *migration) findStaticShovels(ctx context.Context) error {
 		return nil
 	}
 	return err
+}
+
+func (m *migration) noteHistories(theirs definitionSet) {
+	for _, x := range theirs["exchanges"] {
+		if x.text("type") == routing.RecentHistory {
+			m.notes.add("These begin here with an empty history", named("exchange", x.text("name"), x.text("vhost")))
+		}
+	}
 }

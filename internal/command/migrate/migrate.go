@@ -119,6 +119,7 @@ func (m *migration) prepare(ctx context.Context) (*plan, error) {
 	m.delays = slices.ContainsFunc(theirs["exchanges"], func(x entry) bool { return x.text("type") == routing.Delayed })
 	m.findLimits(theirs)
 	m.findHashExchanges(theirs)
+	m.noteHistories(theirs)
 	m.findSaved()
 	return m.plan(ctx, theirs, login)
 }

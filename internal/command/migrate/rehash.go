@@ -25,12 +25,18 @@ const (
 func (m *migration) findHashExchanges(definitions definitionSet) {
 	m.hashing = map[string]bool{}
 	for _, x := range definitions["exchanges"] {
-		if x.text("type") != routing.ConsistentHash && entryOf(x["arguments"]).text(routing.DelayedType) != routing.ConsistentHash {
+		kind, difference := x.text("type"), "usagi hashes otherwise"
+		if kind == routing.Delayed {
+			kind = entryOf(x["arguments"]).text(routing.DelayedType)
+		}
+		if kind == routing.ModulusHash {
+			difference = "usagi numbers the queues by name, which RabbitMQ may not"
+		} else if kind != routing.ConsistentHash {
 			continue
 		}
-		note := "usagi hashes otherwise, so a key's new messages may overtake its moved ones from another queue"
+		note := difference + ", so a key's new messages may overtake its moved ones from another queue"
 		if !m.KeepQueues {
-			note = "usagi hashes otherwise, so each message goes to the queue that gets its key here, and each key keeps its order"
+			note = difference + ", so each message goes to the queue that gets its key here, and each key keeps its order"
 			m.hashing[x.text("vhost")] = true
 		}
 		m.notes.add(note, named("exchange", x.text("name"), x.text("vhost")))

@@ -128,11 +128,13 @@ func arePluginsEnabled(c *call) error {
 	return nil
 }
 
-// disablePlugins fails for a built-in plugin, since whoever disables one may count on its port being closed. Those for shovels
-// open none, and do nothing until a shovel is defined.
+// idlePlugin matches those for shovels and types of exchange, which open no port, and do nothing until one is defined.
+var idlePlugin = regexp.MustCompile(`^rabbitmq_(shovel|sharding)|_exchange$`)
+
+// disablePlugins fails for a built-in plugin, since whoever disables one may count on its port being closed.
 func disablePlugins(c *call) error {
 	builtIn, _ := c.plugins()
-	builtIn = slices.DeleteFunc(builtIn, func(name string) bool { return strings.HasPrefix(name, "rabbitmq_shovel") })
+	builtIn = slices.DeleteFunc(builtIn, func(name string) bool { return idlePlugin.MatchString(name) })
 	switch {
 	case len(builtIn) > 0:
 		return fail(exitSoftware, "Cannot disable what is built into usagi: %s. The configuration says which ports are open", strings.Join(builtIn, ", "))

@@ -47,6 +47,10 @@ type Hop struct {
 	// Bindings is how many it has, and Matches are those that match.
 	Bindings int       `json:"bindings"`
 	Matches  []Binding `json:"matches"`
+	// Random says that only one of the Matches is followed, by chance.
+	Random bool `json:"random,omitempty"`
+	// Keeps says that it keeps the message in its history.
+	Keeps bool `json:"keeps,omitempty"`
 	// Alternate is the exchange that it turns to because none does.
 	Alternate        string `json:"alternate_exchange,omitempty"`
 	AlternateMissing bool   `json:"alternate_exchange_missing,omitempty"`

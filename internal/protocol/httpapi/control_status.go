@@ -22,7 +22,7 @@ func reportStatus(r *request) (any, error) {
 	s.Memory.Total.Used = resources.Memory
 	s.Totals.Vhosts, s.Totals.Connections = len(r.catalog.Vhosts()), len(r.broker.Connections().List())
 	for _, q := range r.catalog.Queues() {
-		if !q.Delays {
+		if !q.Hidden {
 			s.Totals.Queues++
 		}
 	}

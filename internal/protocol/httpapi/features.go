@@ -47,7 +47,7 @@ var deprecatedFeatures = []struct {
 		return slices.ContainsFunc(channelsOf(r.allConnections()), func(ch *channel) bool { return ch.GlobalPrefetch > 0 })
 	}},
 	{"transient_nonexcl_queues", "Queues that are neither durable nor exclusive", func(r *request) bool {
-		return slices.ContainsFunc(r.catalog.Queues(), func(q *catalog.Queue) bool { return !q.Durable && q.Owner() == nil && !q.Delays })
+		return slices.ContainsFunc(r.catalog.Queues(), func(q *catalog.Queue) bool { return !q.Durable && q.Owner() == nil && !q.Hidden })
 	}},
 }
 

@@ -84,7 +84,7 @@ func readVhosts(b *broker.Broker, all *inspect.Traffic, visit func(*catalog.Queu
 	for _, q := range b.Catalog().Queues() {
 		var found bool
 		state, found = b.Inspect(q)
-		if found && !q.Delays {
+		if found && !q.Hidden {
 			if vhosts[q.Vhost] == nil {
 				vhosts[q.Vhost] = new(reading)
 			}

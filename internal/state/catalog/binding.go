@@ -37,6 +37,13 @@ func (d destination) durable() bool {
 	return d.exchange.Durable
 }
 
+func (d destination) name() string {
+	if d.queue != nil {
+		return d.queue.Name
+	}
+	return d.exchange.Name
+}
+
 // seed identifies the destination in a consistent hash. It depends on the name alone, so that a queue that is declared again
 // gets its old keys back.
 func (d destination) seed() uint64 {
@@ -106,7 +113,9 @@ func (v *vhost) findBinding(b Binding) *binding {
 // Bind adds a binding, unless it exists.
 func (a *Access) Bind(b Binding) error {
 	b.Arguments = cloneTable(b.Arguments)
-	return a.changeBinding(&b, a.mutate, func(p *plan) error {
+	var history *Queue
+	commits := a.commits
+	err := a.changeBinding(&b, a.mutate, func(p *plan) error {
 		if err := checkLength("binding key", b.Key, maxName); err != nil {
 			return err
 		}
@@ -117,9 +126,19 @@ func (a *Access) Bind(b Binding) error {
 		if source.outgoing[key] == nil {
 			p.add(source.Durable && key.destination.durable(), &addBinding{a.vhost.name, b})
 		}
-		return cmp.Or(source.kind.CheckBinding(b.Key, b.Arguments), checkPartition(source.ExchangeSpec, b, key.destination.queue),
+		history = source.history()
+		return cmp.Or(source.kind.CheckBinding(b.Key, b.Arguments), checkDestination(source.ExchangeSpec, b, key.destination.queue),
 			a.checkOwner(key.destination.queue))
 	})
+	if err != nil || a.commits == commits {
+		return err
+	}
+	return a.catalog.replayHistory(history, b)
+}
+
+// checkDestination refuses one that does not suit the source's type. q is nil for an exchange.
+func checkDestination(source ExchangeSpec, b Binding, q *Queue) error {
+	return cmp.Or(checkPartition(source, b, q), checkLocalRandom(source, q))
 }
 
 // Unbind removes a binding, if it exists.

@@ -38,6 +38,9 @@ type Options struct {
 	// FinishMoves, unless it is nil, returns once the pending moves of a queue's dead letters have finished. It is called
 	// under no lock.
 	FinishMoves func(*Queue) error
+	// ReplayHistory, unless it is nil, copies the history of an x-recent-history exchange along a binding that this node has
+	// just added. It is called under no lock.
+	ReplayHistory func(history *Queue, along Binding) error
 	// Cluster, unless it is nil, is used in place of the Log. All effects of a change then come in Apply.
 	Cluster Cluster
 }
@@ -135,7 +138,7 @@ func (c *Catalog) read(look func()) {
 	look()
 }
 
-// Queues lists the queues of all vhosts, oldest first, with the hidden ones of exchanges that delay.
+// Queues lists the queues of all vhosts, oldest first, with the hidden ones of exchanges.
 func (c *Catalog) Queues() []*Queue {
 	var all []*Queue
 	c.read(func() {

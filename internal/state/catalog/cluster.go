@@ -43,7 +43,7 @@ func (c *Catalog) track(own *Proposal, created []*Queue) (forget func()) {
 	}
 	placed := make([]func(), len(created))
 	for i, q := range created {
-		q.Durable = q.Durable || q.Delays // its exchange is on every node
+		q.Durable = q.Durable || q.Hidden // its exchange is on every node
 		q.shard, placed[i] = cluster.Place(q.Durable, len(created) > 1)
 		if !q.Durable {
 			q.boot = cluster.Boot()

@@ -78,6 +78,7 @@ func (c *Catalog) define(d Definitions, seed bool) error {
 	if err != nil {
 		return err
 	}
+	c.replayHistories(s.replays)
 	for _, warn := range s.warnings {
 		warn()
 	}

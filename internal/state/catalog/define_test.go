@@ -70,7 +70,7 @@ func TestOneWrongEntryChangesNothing(t *testing.T) {
 		"permissions of 'bob' in vhost 'shop': user 'bob'":               func(d *Definitions) { d.Grants[0].User = "bob" },
 		"topic permissions of 'ann' in vhost 'shop': inval":              func(d *Definitions) { d.TopicGrants[0].Read = "(" },
 		"policy 'cap' in vhost 'shoe': vhost shoe not":                   func(d *Definitions) { d.Policies[0].Vhost = "shoe" },
-		"exchange 'orders' in vhost 'shop': unknown exch":                func(d *Definitions) { d.Exchanges[0].Spec.Type = "x-random" },
+		"exchange 'orders' in vhost 'shop': unknown exch":                func(d *Definitions) { d.Exchanges[0].Spec.Type = "x-jms-topic" },
 		"queue 'new' in vhost 'shop': invalid arg":                       func(d *Definitions) { d.Queues[0].Spec.Arguments = table("x-expires", 0) },
 		"queue 'scratch' in vhost 'shop': invalid arg":                   func(d *Definitions) { d.Queues[1].Spec.Arguments = table("x-max-length", -1) },
 		"binding from 'orders' to 'old' in vhost 'shop': no queue 'old'": func(d *Definitions) { d.Bindings[1].Spec.Destination = "old" },

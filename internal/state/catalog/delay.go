@@ -8,8 +8,16 @@ import (
 // newDelayQueue defines the hidden queue in which an exchange's messages wait until they are due.
 func newDelayQueue(vhost string, x ExchangeSpec) *Queue {
 	return &Queue{
-		shard: shardFor(x.Durable), Vhost: vhost, Name: x.Name, Durable: x.Durable, Delays: true,
+		shard: shardFor(x.Durable), Vhost: vhost, Name: x.Name, Durable: x.Durable, Hidden: true, Delays: true,
 	}
+}
+
+// delayQueue returns nil unless the exchange delays messages.
+func (x *exchange) delayQueue() *Queue {
+	if x.hidden == nil || !x.hidden.Delays {
+		return nil
+	}
+	return x.hidden
 }
 
 // Delay returns the milliseconds for which a message's x-delay header asks an x-delayed-message exchange to hold it, or 0. The

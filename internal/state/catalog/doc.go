@@ -27,6 +27,7 @@
 //	delay.go                 the hidden queue in which an x-delayed-message exchange holds messages until they are due
 //	vhostdefaults.go         what the node's settings give a new vhost
 //	clusterlimits.go         what they allow in all vhosts together
+//	history.go               that in which an x-recent-history exchange keeps its last ones
 //	topic.go                 Kafka's topics, each an exchange and the streams that are bound to it
 //
 // # Locks

@@ -213,14 +213,14 @@ func (s *state) effectsOfDeletion(ch change, p *plan) (effects []Effect) {
 		switch {
 		case x == nil:
 		case p.unbound[x] > 0 && x.AutoDelete && p.unbound[x] == len(x.outgoing):
-			deletion(apitypes.Exchange, ch.vhost, ch.name, x.delayed, "It is auto-delete, and loses its last binding. Whoever publishes to it afterwards loses their channel.")
+			deletion(apitypes.Exchange, ch.vhost, ch.name, x.hidden, "It is auto-delete, and loses its last binding. Whoever publishes to it afterwards loses their channel.")
 		default:
-			deletion(apitypes.Exchange, ch.vhost, ch.name, x.delayed)
+			deletion(apitypes.Exchange, ch.vhost, ch.name, x.hidden)
 		}
 	case *deleteVhost:
 		deletion("vhost", "", ch.name, nil)
 		for _, q := range slices.SortedFunc(slices.Values(s.vhostOrEmpty(ch.name).appendQueues(nil)), byID) {
-			if q.Delays {
+			if q.Hidden {
 				deletion(apitypes.Exchange, q.Vhost, q.Name, q)
 			} else {
 				deletion(apitypes.Queue, q.Vhost, q.Name, q)
@@ -248,7 +248,7 @@ func (p *plan) effectsOnDelayed(emptied []*exchange) (effects []Effect) {
 		x.addUpstream(upstream)
 	}
 	for _, x := range slices.SortedFunc(maps.Keys(upstream), byExchangeName) {
-		if x.delayed == nil || p.deleted[x] {
+		if x.delayQueue() == nil || p.deleted[x] {
 			continue
 		}
 		loss, note := SomeLost, "A delayed message that has no other way to a queue is dropped when it falls due."
@@ -256,7 +256,7 @@ func (p *plan) effectsOnDelayed(emptied []*exchange) (effects []Effect) {
 			loss, note = AllLost, "It has no binding left, so its delayed messages are dropped when they fall due."
 		}
 		change := apitypes.Change{Action: apitypes.Affect, Kind: apitypes.Exchange, Vhost: x.vhost, Name: x.Name, Notes: []string{note}}
-		effects = append(effects, Effect{Change: change, Queue: x.delayed, Loss: loss})
+		effects = append(effects, Effect{Change: change, Queue: x.hidden, Loss: loss})
 	}
 	return effects
 }

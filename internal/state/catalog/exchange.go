@@ -25,7 +25,7 @@ type exchange struct {
 	vhost     string
 	kind      routing.Type[destination]
 	alternate string // where unmatched messages go, if such an exchange exists at the time
-	delayed   *Queue // where messages wait until they are due, if the type is routing.Delayed
+	hidden    *Queue // see newHiddenQueue
 
 	effective EffectivePolicy
 	traffic   *ExchangeTraffic
@@ -38,10 +38,21 @@ type exchange struct {
 	partitionsShared atomic.Bool // a Topic may point to the slice, so it must be copied before an element changes
 }
 
+// newHiddenQueue defines the queue in which an exchange keeps messages, or returns nil if its type keeps none.
+func newHiddenQueue(vhost string, x ExchangeSpec) *Queue {
+	switch x.Type {
+	case routing.Delayed:
+		return newDelayQueue(vhost, x)
+	case routing.RecentHistory:
+		return newHistoryQueue(vhost, x)
+	}
+	return nil
+}
+
 func newExchange(id uint64, ch *addExchange) *exchange {
 	kind, _ := routing.TypeOf[destination](ch.Type, ch.Arguments)
 	x := &exchange{
-		ExchangeSpec: ch.ExchangeSpec, id: id, vhost: ch.vhost, kind: kind, delayed: ch.delayed, traffic: new(ExchangeTraffic),
+		ExchangeSpec: ch.ExchangeSpec, id: id, vhost: ch.vhost, kind: kind, hidden: ch.hidden, traffic: new(ExchangeTraffic),
 		matcher: kind.New(), outgoing: map[bindingKey]*binding{},
 	}
 	x.setEffectivePolicy(ch.effective)

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
@@ -128,7 +130,7 @@ func (c *Catalog) explainRoute(p Probe) (*apitypes.Explanation, error) {
 			}
 			continue
 		}
-		hop, unmatched := v.match()
+		hop, unmatched := v.match(c.nearness())
 		e.Hops = append(e.Hops, hop)
 		if unroutable {
 			misses = append(misses, v.missesOf(unmatched, p.Key)...)
@@ -166,15 +168,19 @@ func (c *Catalog) matchByName(vhost string, keys [][]byte) (hop apitypes.Hop, un
 
 // match finds out which of the exchange's bindings matched. Its own matcher returns only their destinations, so this builds
 // another of the same type, whose destinations are the bindings.
-func (v visit) match() (hop apitypes.Hop, unmatched []*binding) {
+func (v visit) match(nearness func(destination) routing.Nearness) (hop apitypes.Hop, unmatched []*binding) {
 	kind, _ := routing.TypeOf[*binding](v.Type, v.Arguments) // it was checked when it was declared
 	matcher := kind.New()
 	for _, b := range v.bindings {
-		matcher.Bind(&routing.Binding[*binding]{Key: b.Key, Arguments: b.Arguments, Seed: b.Seed, Destination: b})
+		matcher.Bind(&routing.Binding[*binding]{Key: b.Key, Arguments: b.Arguments, Seed: b.Seed, Name: b.Name, Destination: b})
+	}
+	scratch := routing.Scratch[*binding]{AllCandidates: true}
+	if nearness != nil {
+		scratch.Nearness = func(b *binding) routing.Nearness { return nearness(b.Destination) }
 	}
 	matched := map[*binding]bool{}
 	for _, key := range v.keys {
-		for _, b := range matcher.Match(nil, key, v.headers, new(routing.Scratch[*binding])) {
+		for _, b := range matcher.Match(nil, key, v.headers, &scratch) {
 			matched[b] = true
 		}
 	}
@@ -188,6 +194,7 @@ func (v visit) match() (hop apitypes.Hop, unmatched []*binding) {
 	}
 	slices.SortFunc(specs, compareBindings)
 	hop = apitypes.Hop{Exchange: v.Name, Type: v.Type, Internal: v.Internal, Delay: v.delay, Bindings: len(v.bindings), Matches: []apitypes.Binding{}}
+	hop.Random, hop.Keeps = kind.Random && len(specs) > 1, v.history() != nil && routing.EntersHistory(v.headers)
 	for _, spec := range specs {
 		hop.Matches = append(hop.Matches, spec.describe())
 	}
@@ -210,6 +217,9 @@ func (b Binding) describe() apitypes.Binding {
 
 // outcomeOf ends a sentence whose subject is the message.
 func outcomeOf(e *apitypes.Explanation) string {
+	if i := slices.IndexFunc(e.Hops, func(hop apitypes.Hop) bool { return hop.Random }); i >= 0 && len(e.Queues) > 0 {
+		return fmt.Sprintf("could reach %s, since '%s' follows one binding at random", english.Plural(len(e.Queues), "queue", ""), e.Hops[i].Exchange)
+	}
 	switch len(e.Queues) {
 	case 0:
 		return "would reach no queue: " + deadEnds(e)
@@ -232,6 +242,11 @@ func deadEnds(e *apitypes.Explanation) string {
 			end = fmt.Sprintf("the default exchange takes the key for a queue's name, and there is no queue '%s'", e.Key)
 		} else if hop.Bindings == 0 {
 			end = fmt.Sprintf("nothing is bound to '%s'", hop.Exchange)
+		} else if hop.Type == routing.LocalRandom {
+			end = fmt.Sprintf("no queue that is bound to '%s' is on this node", hop.Exchange)
+		}
+		if hop.Keeps {
+			end += ", which keeps it for queues that are bound later"
 		}
 		if hop.AlternateMissing {
 			end += fmt.Sprintf(", and its alternate exchange '%s' does not exist", hop.Alternate)

@@ -157,7 +157,7 @@ func (p *policy) keysBeyond(definition fieldtable.Table, kind string) []string {
 }
 
 // takesPolicies is false for the queues that the broker keeps for itself.
-func (q *Queue) takesPolicies() bool { return !q.Delays && !q.isRemnant() && !q.IsKept() }
+func (q *Queue) takesPolicies() bool { return !q.Hidden && !q.isRemnant() && !q.IsKept() }
 
 func (c *Catalog) applyPoliciesTo(q *Queue) (changed bool) {
 	var g EffectivePolicy

@@ -28,7 +28,7 @@ type Exchange struct {
 type ExchangeTraffic struct{ In, Out atomic.Uint64 }
 
 func (x *exchange) public() Exchange {
-	return Exchange{x.vhost, x.ExchangeSpec, x.effective, x.traffic, x.delayed, x.alternate, len(x.outgoing)}
+	return Exchange{x.vhost, x.ExchangeSpec, x.effective, x.traffic, x.delayQueue(), x.alternate, len(x.outgoing)}
 }
 
 func (v *vhost) defaultExchange() Exchange {
@@ -195,7 +195,7 @@ func (a *Activity) count(p *plan) {
 
 func countVisible(queues []*Queue) (n uint64) {
 	for _, q := range queues {
-		if !q.Delays {
+		if !q.Hidden {
 			n++
 		}
 	}

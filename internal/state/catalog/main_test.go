@@ -193,7 +193,7 @@ func (n *node) routes(r *Router, want, exchange, key string, headers ...any) {
 func namesOf(queues []*Queue) string {
 	var names []string
 	for _, q := range queues {
-		if q.Delays {
+		if q.Hidden {
 			names = append(names, "("+q.Name+")")
 		} else {
 			names = append(names, q.Name)

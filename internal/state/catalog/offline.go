@@ -33,8 +33,8 @@ func AsSingleNode(snapshot []byte) (*Catalog, error) {
 		case *addExchange:
 			if !ch.Durable {
 				continue
-			} else if ch.delayed != nil {
-				ch.delayed.shard = DataShard
+			} else if ch.hidden != nil {
+				ch.hidden.shard = DataShard
 			}
 		}
 		kept = append(kept, ch)
@@ -69,7 +69,7 @@ func (c *Catalog) RecoverRecords(damaged []byte) {
 		case *addQueue:
 			q = ch.queue
 		case *addExchange:
-			q = ch.delayed
+			q = ch.hidden
 		}
 		if q == nil || !ids[q.ID] {
 			c.apply(changes)
@@ -98,7 +98,7 @@ func (c *Catalog) ApplyAfterLoss(batch []byte) error {
 // has the same id, unless that is nil.
 func (c *Catalog) Adopt(vhost string, id uint64, stream bool, claimant *Queue) *Queue {
 	var p plan
-	if claimant != nil && claimant.Delays {
+	if claimant != nil && claimant.Hidden {
 		p.add(true, &deleteExchange{claimant.Vhost, claimant.Name})
 	} else if claimant != nil {
 		p.add(true, &deleteQueue{claimant.Vhost, claimant.Name})

@@ -101,8 +101,8 @@ func (s *state) queue(vhost, name string, id uint64) *Queue {
 	if q := v.queues[name]; q != nil && q.ID == id {
 		return q
 	}
-	if x := v.exchanges[name]; x != nil && x.delayed != nil && x.delayed.ID == id {
-		return x.delayed
+	if x := v.exchanges[name]; x != nil && x.hidden != nil && x.hidden.ID == id {
+		return x.hidden
 	}
 	return nil
 }

@@ -1,7 +1,5 @@
 package catalog
 
-import "github.com/usagi-mq/usagi/internal/state/routing"
-
 // plan is what one operation is going to change. Making a plan only reads the state.
 type plan struct {
 	durable, local  []change
@@ -36,10 +34,9 @@ func (p *plan) addQueue(q *Queue) {
 
 func (p *plan) addExchange(vhost string, spec ExchangeSpec) {
 	spec.Arguments = cloneTable(spec.Arguments)
-	ch := &addExchange{vhost: vhost, ExchangeSpec: spec}
-	if spec.Type == routing.Delayed {
-		ch.delayed = newDelayQueue(vhost, spec)
-		p.created = append(p.created, ch.delayed)
+	ch := &addExchange{vhost: vhost, ExchangeSpec: spec, hidden: newHiddenQueue(vhost, spec)}
+	if ch.hidden != nil {
+		p.created = append(p.created, ch.hidden)
 	}
 	p.add(spec.Durable, ch)
 }
@@ -58,8 +55,8 @@ func (p *plan) deleteExchange(x *exchange) {
 	}
 	p.deleted[x] = true
 	p.add(x.Durable, &deleteExchange{x.vhost, x.Name})
-	if x.delayed != nil {
-		p.dropped = append(p.dropped, x.delayed)
+	if x.hidden != nil {
+		p.dropped = append(p.dropped, x.hidden)
 	}
 	for _, b := range x.incoming {
 		p.loseBinding(b.source)

@@ -30,13 +30,15 @@ func (p Probe) deadLetter(to *backlog.DeadLetter) Probe {
 	return p
 }
 
-// follow routes a probe as a Router would a message, without waiting for any delay. cycles are the queues that a dead letter
+// follow routes a probe as a Router would a message, without waiting for any delay, and along every binding that might be chosen
+// at random. cycles are the queues that a dead letter
 // is kept from, since they would make a cycle.
 func (c *Catalog) follow(p Probe, onMatch func(x *exchange, keys [][]byte, headers fieldtable.Table, delay int64)) (queues, cycles []*Queue, err error) {
 	var leg func(exchange string, headers fieldtable.Table, delay int64) error
 	leg = func(name string, headers fieldtable.Table, delay int64) error {
 		cutsCycles := p.DiesIn != nil && delay == 0
 		r := c.internalRouter(p.Vhost) // its counts are never added to the exchange's
+		r.scratch.AllCandidates = true
 		r.onMatch = func(x *exchange, keys [][]byte) {
 			onMatch(x, keys, headers, delay)
 			delay = 0

@@ -65,7 +65,7 @@ func createdBy(ch change) *Queue {
 	case *addQueue:
 		return ch.queue
 	case *addExchange:
-		return ch.delayed
+		return ch.hidden
 	}
 	return nil
 }

@@ -24,10 +24,10 @@ type Queue struct {
 	Vhost, Name string
 	Durable     bool // false for an exclusive queue, whatever was asked: it ends with its connection
 	AutoDelete  bool
-	// Delays marks the hidden queue of the x-delayed-message exchange called Name, which holds that
-	// exchange's messages until they are due. No request can name it.
-	Delays    bool
-	Arguments fieldtable.Table
+	// Hidden marks a queue in which the exchange called Name keeps messages. No request can name it. With Delays, they wait
+	// there until they are due. Otherwise they are the exchange's history.
+	Hidden, Delays bool
+	Arguments      fieldtable.Table
 
 	shard     uint32                    // the one that it was created in
 	placement atomic.Pointer[Placement] // nil until it is relocated
@@ -38,9 +38,10 @@ type Queue struct {
 	pastTTLs atomic.Pointer[backlog.PastTTLs] // nil until a policy changes its time to live
 
 	config        atomic.Pointer[queueConfig]
-	owner         *Access     // of an exclusive queue
-	closing       atomic.Bool // a deletion has begun
-	leavesRemnant bool        // belongs to the deletion that is under way
+	owner         *Access      // of an exclusive queue
+	closing       atomic.Bool  // a deletion has begun
+	consumersHere atomic.Int32 // those that are clients of this node
+	leavesRemnant bool         // belongs to the deletion that is under way
 
 	// Guarded by the state lock.
 	incoming  []*binding
@@ -71,7 +72,7 @@ func byID(a, b *Queue) int { return cmp.Compare(a.ID, b.ID) }
 func (q *Queue) String() string { return q.resource().String() }
 
 func (q *Queue) resource() resource {
-	if q.Delays {
+	if q.Hidden {
 		return resource{"exchange", q.Vhost, q.Name}
 	}
 	return resource{"queue", q.Vhost, q.Name}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
-	"github.com/usagi-mq/usagi/internal/state/routing"
 )
 
 // A change is one step in the state, and a record if it is durable. These are the kinds and their
@@ -22,7 +21,7 @@ import (
 //	 7 setPermissions    vhost, user, configure, write, read
 //	 8 clearPermissions  vhost, user
 //	 9 addExchange       vhost, name, type, auto-delete?, internal?, arguments;
-//	                     then, if the type is x-delayed-message, its hidden queue's id#, shard#
+//	                     then, if the type is x-delayed-message or x-recent-history, its hidden queue's id#, shard#
 //	10 deleteExchange    vhost, name
 //	11 addQueue          vhost, name, id#, shard#, auto-delete?, arguments
 //	12 deleteQueue       vhost, name
@@ -117,7 +116,7 @@ type (
 	addExchange      struct {
 		vhost string
 		ExchangeSpec
-		delayed   *Queue          // if its type delays messages
+		hidden    *Queue          // if its type delays messages
 		effective EffectivePolicy // not stored
 	}
 	deleteExchange struct{ vhost, name string }
@@ -309,12 +308,13 @@ func (ch *addExchange) fields(c *codec) {
 	c.texts(&ch.vhost, &ch.Name, &ch.Type)
 	c.flags(&ch.AutoDelete, &ch.Internal)
 	c.table(&ch.Arguments)
-	if ch.Type == routing.Delayed {
-		if c.in != nil {
-			ch.delayed = newDelayQueue(ch.vhost, ch.ExchangeSpec)
-			ch.delayed.Durable = true // or it would not have been logged
-		}
-		c.placement(ch.delayed)
+	if c.in != nil {
+		logged := ch.ExchangeSpec
+		logged.Durable = true // or, on a lone node, it would not have been
+		ch.hidden = newHiddenQueue(ch.vhost, logged)
+	}
+	if ch.hidden != nil {
+		c.placement(ch.hidden)
 	}
 }
 

@@ -29,7 +29,7 @@ var golden = []struct {
 	{&addQueue{&Queue{ID: 7, shard: 2, Vhost: "v", Name: "q", Durable: true, AutoDelete: true, Arguments: table("k", true)}},
 		"\x0b\x0c\x00\x00\x00\x01v\x01q\x07\x02\x01" + goldenTable},
 	{&addExchange{"v", ExchangeSpec{Name: "d", Type: "x-delayed-message", Durable: true, Arguments: table("x-delayed-type", "topic")},
-		&Queue{ID: 8, shard: 2, Vhost: "v", Name: "d", Durable: true, Delays: true}, EffectivePolicy{}},
+		&Queue{ID: 8, shard: 2, Vhost: "v", Name: "d", Durable: true, Hidden: true, Delays: true}, EffectivePolicy{}},
 		"\x09\x34\x00\x00\x00\x01v\x01d\x11x-delayed-message\x00\x00\x19\x0ex-delayed-typeS\x00\x00\x00\x05topic\x08\x02"},
 	{&addBinding{"v", Binding{"x", "q", false, "#", table("k", true)}}, "\x0d\x0e\x00\x00\x00\x01v\x01x\x01q\x00\x01#" + goldenTable},
 	{&describeVhost{"v", VhostMetadata{"d", []string{"t"}, "quorum", true}}, "\x0f\x0f\x00\x00\x00\x01v\x01d\x01\x01t\x06quorum\x01"},

@@ -9,8 +9,8 @@ import (
 )
 
 // Rehash is for a migration. It takes messages from another broker's queue of the same name as q, and returns for each the
-// queues in which it must wait here to stay ahead of later messages with its key. That is q alone, unless it came through a
-// consistent-hash exchange that chooses otherwise here. There are several if that choice is an exchange that leads to several.
+// queues in which it must wait here to stay ahead of later messages with its key. That is q alone, unless it came through an
+// exchange that hashes, and chooses otherwise here. There are several if that choice is an exchange that leads to several.
 // It reads no bodies.
 func (c *Catalog) Rehash(q *Queue, messages []message.Portable) [][]*Queue {
 	upstream := map[*exchange]bool{}
@@ -30,12 +30,12 @@ func (c *Catalog) Rehash(q *Queue, messages []message.Portable) [][]*Queue {
 	return targets
 }
 
-// divert returns the queues that a probe reaches instead of q, if a consistent-hash exchange on its way to q chooses
+// divert returns the queues that a probe reaches instead of q, if a hashing exchange on its way to q chooses
 // otherwise. It returns nil for a probe that cannot be routed, as when its exchange is gone.
 func (c *Catalog) divert(p Probe, q *Queue, upstream map[*exchange]bool) []*Queue {
 	var nearest *exchange
 	reached, _, _ := c.follow(p, func(x *exchange, _ [][]byte, _ fieldtable.Table, _ int64) {
-		if upstream[x] && x.kind.Name == routing.ConsistentHash {
+		if upstream[x] && (x.kind.Name == routing.ConsistentHash || x.kind.Name == routing.ModulusHash) {
 			nearest = x
 		}
 	})

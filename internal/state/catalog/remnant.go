@@ -39,7 +39,7 @@ func (q *Queue) FormerName() string {
 	return string(name.Data)
 }
 
-func (q *Queue) isRemnant() bool { return strings.HasPrefix(q.Name, remnantPrefix) && !q.Delays }
+func (q *Queue) isRemnant() bool { return strings.HasPrefix(q.Name, remnantPrefix) && !q.Hidden }
 
 // leaveRemnant adds a remnant to the plan that deletes q.
 func (p *plan) leaveRemnant(q *Queue) {

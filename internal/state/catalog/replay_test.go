@@ -45,7 +45,7 @@ func describe(n *node, durableOnly bool) (lines []string) {
 		for _, x := range v.exchanges {
 			add(x.Durable, v.name, x.ExchangeSpec, x.alternate)
 			bindings(x.Durable, "exchange", x.Name, x.incoming)
-			if q := x.delayed; q != nil {
+			if q := x.hidden; q != nil {
 				add(x.Durable, q, q.ID, q.Shard(), q.Durable, q.Delays, *q.Settings())
 			}
 			unmatched += len(x.outgoing)

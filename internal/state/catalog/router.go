@@ -28,10 +28,10 @@ type Router struct {
 	in, out uint64
 
 	// The last result, and what it depended on.
-	queues   []*Queue
-	key      []byte
-	readsKey bool
-	reusable bool // properties played no part
+	queues, histories []*Queue
+	key               []byte
+	readsKey          bool
+	reusable          bool // neither properties nor chance played a part
 	// readsProperties says that some exchange on the way matches by properties.
 	readsProperties bool
 
@@ -53,7 +53,7 @@ type Router struct {
 func (a *Access) NewRouter() *Router {
 	return &Router{
 		checker: permissionChecker{catalog: a.catalog, who: a.who, vhost: a.vhost},
-		stripe:  a.catalog.lock.pick(),
+		stripe:  a.catalog.lock.pick(), scratch: routing.Scratch[destination]{Nearness: a.catalog.nearness()},
 	}
 }
 
@@ -63,7 +63,10 @@ func (a *Access) NewRouter() *Router {
 func (c *Catalog) RouterFor(q *Queue) *Router { return c.internalRouter(q.Vhost) }
 
 func (c *Catalog) internalRouter(vhost string) *Router {
-	return &Router{checker: permissionChecker{catalog: c}, stripe: c.lock.pick(), internalVhost: vhost}
+	return &Router{
+		checker: permissionChecker{catalog: c}, internalVhost: vhost,
+		stripe: c.lock.pick(), scratch: routing.Scratch[destination]{Nearness: c.nearness()},
+	}
 }
 
 // Route returns each queue that a message goes to, once. properties are the message's, as on the
@@ -150,7 +153,7 @@ func (r *Router) walk(headers fieldtable.Table, properties []byte) bool {
 		return false
 	}
 	r.queues, r.key, r.reusable = r.queues[:0], append(r.key[:0], r.keys[0]...), r.hasOneKey()
-	r.readsProperties = false
+	r.histories, r.readsProperties = r.histories[:0], false
 	r.seenQueues.Reset()
 	if r.entry == nil {
 		r.routeByName()
@@ -259,12 +262,18 @@ func (r *Router) routeByBindings(headers fieldtable.Table, properties []byte) {
 }
 
 func (r *Router) match(x *exchange, headers fieldtable.Table, properties []byte) (matched bool) {
-	if x.delayed != nil {
+	if x.hidden != nil {
 		r.reusable = false
-		if Delay(headers) > 0 {
-			r.reach(destination{queue: x.delayed})
+		switch {
+		case x.hidden.Delays && Delay(headers) > 0:
+			r.reach(destination{queue: x.hidden})
 			return true
+		case x.hidden.IsHistory() && routing.EntersHistory(headers):
+			r.histories = append(r.histories, x.hidden)
 		}
+	}
+	if x.kind.Random {
+		r.reusable = false
 	}
 	keys := r.keys[:1]
 	if x.kind.ReadsKey {

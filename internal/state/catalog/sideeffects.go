@@ -42,8 +42,8 @@ func (e *sideEffects) add(ch change, s *state) {
 			e.dropped = append(e.dropped, v.queues[ch.name])
 		}
 	case *deleteExchange:
-		if x := s.vhostOrEmpty(ch.vhost).exchanges[ch.name]; x != nil && x.delayed != nil {
-			e.dropped = append(e.dropped, x.delayed)
+		if x := s.vhostOrEmpty(ch.vhost).exchanges[ch.name]; x != nil && x.hidden != nil {
+			e.dropped = append(e.dropped, x.hidden)
 		}
 	case *deleteVhost:
 		e.dropped, e.accessChanged = s.vhostOrEmpty(ch.name).appendQueues(e.dropped), true

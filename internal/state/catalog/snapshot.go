@@ -133,7 +133,7 @@ func (v *vhost) appendLogged(changes []change, all bool) []change {
 		changes = append(changes, &setPermissions{v.name, name, g.permissions})
 	}
 	for _, q := range v.appendQueues(nil) {
-		if !q.Delays && (all || q.Durable) {
+		if !q.Hidden && (all || q.Durable) {
 			changes = append(changes, &addQueue{q})
 		}
 		if past := q.loggedPastTTLs(); past != nil && (all || q.Durable) {
@@ -145,7 +145,7 @@ func (v *vhost) appendLogged(changes []change, all bool) []change {
 	}
 	for _, x := range v.exchanges {
 		if all || x.Durable {
-			changes = append(changes, &addExchange{vhost: v.name, ExchangeSpec: x.ExchangeSpec, delayed: x.delayed})
+			changes = append(changes, &addExchange{vhost: v.name, ExchangeSpec: x.ExchangeSpec, hidden: x.hidden})
 		}
 		for _, b := range x.outgoing {
 			if all || b.durable() {

@@ -17,6 +17,7 @@ type stage struct {
 	catalog *Catalog
 	prepared
 	warnings []func()
+	replays  map[*Queue][]Binding // the new bindings that each history is to follow
 	skipped  []apitypes.Change
 
 	vhosts    map[string]*stagedVhost
@@ -37,7 +38,7 @@ type stagedVhost struct {
 func newStage(c *Catalog, from prepared) *stage {
 	return &stage{
 		catalog: c, prepared: from, vhosts: map[string]*stagedVhost{}, users: map[string]*user{},
-		exchanges: map[resource]ExchangeSpec{}, queues: map[resource]*Queue{}, counted: map[resource]bool{},
+		exchanges: map[resource]ExchangeSpec{}, queues: map[resource]*Queue{}, counted: map[resource]bool{}, replays: map[*Queue][]Binding{},
 	}
 }
 
@@ -300,8 +301,14 @@ func (s *stage) addBinding(given In[Binding]) error {
 	kind, _ := routing.TypeOf[destination](source.Type, source.Arguments)
 	b.Arguments = cloneTable(b.Arguments)
 	s.plan.add(source.Durable && durable, &addBinding{given.Vhost, b})
-	return cmp.Or(err, checkLength("binding key", b.Key, maxName), kind.CheckBinding(b.Key, b.Arguments),
-		checkPartition(source, b, s.queue(v, v.current.destinationOf(b))))
+	if history := v.current.exchanges[b.Source].history(); history != nil && v.current.findBinding(b) == nil {
+		s.replays[history] = append(s.replays[history], b)
+	}
+	var q *Queue
+	if !b.ToExchange {
+		q = s.queue(v, v.current.destinationOf(b))
+	}
+	return cmp.Or(err, checkLength("binding key", b.Key, maxName), kind.CheckBinding(b.Key, b.Arguments), checkDestination(source, b, q))
 }
 
 func (s *stage) destination(v *stagedVhost, b Binding) (durable bool, err error) {

@@ -194,7 +194,7 @@ func (s *state) reserveID(q *Queue) {
 func (s *state) highestQueueID() uint64 { return max(s.lastQueueID, s.lastLocalID) }
 
 func (ch *addExchange) apply(s *state) {
-	s.reserveID(ch.delayed)
+	s.reserveID(ch.hidden)
 	v := s.vhosts[ch.vhost]
 	if v == nil {
 		return
@@ -255,7 +255,7 @@ func (ch *addBinding) apply(s *state) {
 	incoming := key.destination.incoming()
 	b := &binding{
 		Binding: routing.Binding[destination]{
-			Key: ch.Key, Arguments: ch.Arguments, Destination: key.destination, Seed: key.destination.seed(),
+			Key: ch.Key, Arguments: ch.Arguments, Destination: key.destination, Seed: key.destination.seed(), Name: key.destination.name(),
 		},
 		source: source,
 		index:  len(*incoming),

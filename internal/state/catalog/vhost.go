@@ -49,8 +49,8 @@ type vhost struct {
 // appendQueues adds the vhost's queues to a list, the hidden ones too.
 func (v *vhost) appendQueues(all []*Queue) []*Queue {
 	for _, x := range v.exchanges {
-		if x.delayed != nil {
-			all = append(all, x.delayed)
+		if x.hidden != nil {
+			all = append(all, x.hidden)
 		}
 	}
 	return slices.AppendSeq(all, maps.Values(v.queues))

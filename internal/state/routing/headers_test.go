@@ -61,7 +61,7 @@ func TestOnlyHeadersExchangesCheckXMatch(t *testing.T) {
 	} {
 		for _, kind := range types[int]() {
 			err := kind.CheckBinding("1", arguments)
-			if kind.Name != "headers" && kind.Name != Partitioned && err != nil {
+			if kind.Name != "headers" && kind.Name != Partitioned && kind.Name != LocalRandom && err != nil {
 				t.Errorf("%s: %v", kind.Name, err)
 			}
 			if kind.Name == "headers" && (!refusal.Is(err, refusal.Precondition) || err.Error() != want) {

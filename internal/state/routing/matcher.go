@@ -11,6 +11,8 @@ type Binding[D any] struct {
 	// Seed stands for the destination in a consistent hash. It is the Hash of something that
 	// outlasts a restart, such as a name.
 	Seed uint64
+	// Name is the destination's, by which a modulus hash puts its bindings in order.
+	Name string
 
 	slot int // its index in the list that holds it
 }
@@ -27,10 +29,15 @@ type Matcher[D any] interface {
 
 // Scratch is the working space of one goroutine's matches. The zero value is ready to use.
 type Scratch[D any] struct {
+	// Nearness, unless it is nil, is what a LocalRandom exchange chooses by.
+	Nearness func(D) Nearness
+	// AllCandidates makes a type that chooses at random match all the bindings that it might choose.
+	AllCandidates bool
+
 	reached, next []*node[D] // the nodes that the words so far lead to, other than # nodes
 	hashes        []*node[D] // the # nodes reached so far, which match every further word too
 	entered       Set
-	digits        [20]byte // an integer header that is to be hashed, as text
+	digits        [20]byte // what a SoleKey returns, if that is no part of the message
 }
 
 // list holds a value for each of some bindings. The values lie side by side, so that a match reads

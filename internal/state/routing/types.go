@@ -1,6 +1,8 @@
 package routing
 
 import (
+	"slices"
+
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 )
@@ -16,7 +18,7 @@ const (
 )
 
 // Arguments lists the arguments of an exchange that some type reads.
-var Arguments = []string{DelayedType, hashHeader, hashProperty}
+var Arguments = []string{DelayedType, hashHeader, hashProperty, historyLength}
 
 // Type is a type of exchange.
 type Type[D any] struct {
@@ -24,6 +26,8 @@ type Type[D any] struct {
 	// ReadsKey and ReadsProperties say which parts of a message can change the result of a match.
 	// Headers are among the properties.
 	ReadsKey, ReadsProperties bool
+	// Random says that two matches of one message may differ.
+	Random bool
 	// SoleKey, unless nil, picks the one key to match a message by, whatever its CC and BCC say.
 	SoleKey func(key []byte, headers fieldtable.Table, properties []byte, scratch *Scratch[D]) []byte
 	// New makes a matcher with no bindings.
@@ -45,6 +49,10 @@ func types[D any]() []Type[D] {
 		{Name: "topic", ReadsKey: true, New: newTopic[D], Miss: missTopic, Distance: keyDistance},
 		{Name: "headers", ReadsProperties: true, New: newHeaders[D], Miss: missHeaders, Distance: headersDistance, checkBinding: checkMatchMode},
 		{Name: ConsistentHash, New: newConsistentHash[D], configure: configureHash[D], checkBinding: checkWeight},
+		{Name: ModulusHash, ReadsKey: true, SoleKey: hashOfKeys[D], New: newModulusHash[D]},
+		{Name: "x-random", Random: true, New: newRandom[D]},
+		{Name: LocalRandom, Random: true, New: newLocalRandom[D], checkBinding: checkNoKey},
+		{Name: RecentHistory, New: newFanout[D], configure: checkHistoryLength[D]},
 		{Name: Partitioned, ReadsKey: true, SoleKey: ownKey[D], New: newPartitioned[D], checkBinding: checkPartition},
 		{Name: Delayed, configure: configureDelayed[D]},
 	}
@@ -87,7 +95,7 @@ func configureDelayed[D any](t *Type[D], arguments fieldtable.Table) (err error)
 	switch inner, isText := value.Text(); {
 	case !isText:
 		return refusal.New(refusal.Precondition, "Invalid argument, '%s' must be an existing exchange type", DelayedType)
-	case string(inner) == Delayed, string(inner) == Partitioned:
+	case slices.Contains([]string{Delayed, Partitioned, LocalRandom, RecentHistory}, string(inner)):
 		return refusal.New(refusal.Precondition, "Invalid argument, '%s' can't be used for '%s'", inner, DelayedType)
 	default:
 		*t, err = TypeOf[D](string(inner), arguments)
