@@ -114,9 +114,11 @@ func (x keyIndex) suggest(name string) string {
 			if k.about != "" && strings.HasPrefix(known, name+".") {
 				longer = append(longer, known)
 			}
-			if distance := levenshtein.ComputeDistance(name, known); distance < fewest {
-				nearest, fewest = []string{known}, distance
-			} else if distance == fewest {
+			distance := levenshtein.ComputeDistance(name, known)
+			if distance < fewest { // even for a key with no effect, so that a likeness to another is not taken for a slip
+				nearest, fewest = nil, distance
+			}
+			if distance == fewest && k.set != nil {
 				nearest = append(nearest, known)
 			}
 		}
@@ -124,7 +126,6 @@ func (x keyIndex) suggest(name string) string {
 	if len(longer) > 0 {
 		nearest = longer
 	}
-	nearest = slices.DeleteFunc(nearest, func(known string) bool { return x.find(known).set == nil })
 	if len(nearest) == 0 {
 		return "correct it, or remove the line"
 	}

@@ -161,6 +161,7 @@ func TestAMistakeStopsTheStartWithItsPlaceAndTheFix(t *testing.T) {
 		"listener.tcp.default = 5672":             "did you mean listeners.tcp.default?",
 		"tcp_listen_options.backlg = 1":           "did you mean tcp_listen_options.backlog?",
 		"log.channel.levl = info":                 "remove the line",
+		`loopback_user.a\.b = true`:               "did you mean loopback_users.a",
 		"num_acceptor.tcp = 1":                    "remove the line",
 		"disk_free_limit = 2GB":                   "disk_free_limit.absolute or disk_free_limit.relative",
 		"colour = blue":                           "remove the line",

@@ -63,3 +63,20 @@ func TestNoKeyHidesAnother(t *testing.T) {
 		}
 	}
 }
+
+func TestNoSuggestionNamesAKeyWithNoEffect(t *testing.T) {
+	for _, family := range index {
+		for _, k := range family {
+			misspelt := strings.Join(k.fill(nil), ".") + "x"
+			if k.set != nil || index.find(misspelt) != nil {
+				continue
+			}
+			names, found := strings.CutPrefix(strings.TrimSuffix(index.suggest(misspelt), "?"), "did you mean ")
+			for name := range strings.SplitSeq(names, " or ") {
+				if found && index.find(name).set == nil {
+					t.Errorf("%s is taken for %s, which has no effect", misspelt, name)
+				}
+			}
+		}
+	}
+}

@@ -76,7 +76,7 @@ func TestAProxiedClientIsShownByItsOwnAddress(t *testing.T) {
 
 func TestAProxiedClientIsNeverOnLoopback(t *testing.T) {
 	s, root := secureSite(t)
-	s.start(amqps, behindProxy, "loopback_users.ada = true")
+	s.start(amqps, behindProxy, "loopback_users.ada = true", "log.connection.level = error")
 	local, err := (&proxyproto.Header{Version: 2, Command: proxyproto.LOCAL}).Format()
 	must(t, err)
 	for _, header := range [][]byte{headerFrom(t, 1, "127.0.0.1:1"), headerFrom(t, 2, "[::1]:1"), []byte("PROXY UNKNOWN\r\n"), local} {
@@ -103,12 +103,15 @@ func TestAMissingHeaderIsRefusedAndHoldsUpNobody(t *testing.T) {
 	_, err = s.dialWith([]byte("PROXY TCP4 here there 1 2\r\n"), nil)
 	s.refuses(err, "its PROXY header is not well formed")
 	must(t, connect("").Close())
+	probe := connect("PROXY UNKNOWN\r\n").(*net.TCPConn) // as HAProxy checks a server
+	must(t, probe.SetLinger(0))
+	must(t, probe.Close())
 	_, err = s.dialWith(headerFrom(t, 1, "192.0.2.7:1"), nil)
 	must(t, err)
 
 	s.start(behindProxy, "handshake_timeout = 50") // the stop must not wait for the two
-	if s.logged("connection refused") > 0 {
-		t.Error("a check of the port, or the stop, was logged as a refusal")
+	if s.logged("connection refused")+s.logged("connection lost") > 0 {
+		t.Error("a check of the port, or the stop, was logged as a fault")
 	}
 	for _, socket := range []net.Conn{silent, partial, connect("PRO")} {
 		must(t, socket.SetDeadline(time.Now().Add(time.Minute)))

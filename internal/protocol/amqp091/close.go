@@ -3,6 +3,7 @@ package amqp091
 import (
 	"errors"
 	"io"
+	"syscall"
 
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/protocol/sockio"
@@ -61,12 +62,14 @@ func (c *connection) log(reason error) {
 	switch {
 	case errors.Is(reason, errClosedByClient) || isForced(reason):
 		logger.Info("connection closed", "peer", c.peer(), "cause", reason.Error())
-	case hungUp && errors.Is(gone, io.EOF) && !c.greeted:
+	case hungUp && (errors.Is(gone, io.EOF) || errors.Is(gone, syscall.ECONNRESET)) && !c.greeted:
 		logger.Debug("connection closed before it said anything", "peer", c.peer()) // a health check, usually
 	case hungUp && errors.Is(gone, io.EOF):
 		logger.Warn("connection lost", "peer", c.peer(), "cause", "the client hung up without connection.close")
 	case hungUp:
 		logger.Warn("connection lost", "peer", c.peer(), "cause", gone.Error())
+	case asException(reason).code == amqpwire.AccessRefused: // as in RabbitMQ, a refused login shows where only errors are logged
+		logger.Error("connection closed with an error", "peer", c.peer(), "cause", asException(reason).cause())
 	default:
 		logger.Warn("connection closed with an error", "peer", c.peer(), "cause", asException(reason).cause())
 	}
