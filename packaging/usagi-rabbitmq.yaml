@@ -16,7 +16,7 @@ contents:
   - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-plugins, type: symlink}
   - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-queues, type: symlink}
   - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-upgrade, type: symlink}
-  - {src: usagi, dst: /usr/bin/rabbitmqadmin, type: symlink}
+  - {src: ../bin/usagi, dst: /usr/bin/rabbitmqadmin, type: symlink}
   - {src: usagi.service, dst: /usr/lib/systemd/system/rabbitmq-server.service, type: symlink}
   - {src: rabbitmq/unit.conf, dst: /usr/lib/systemd/system/usagi.service.d/rabbitmq.conf}
 scripts:
