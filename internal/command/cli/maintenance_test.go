@@ -2,12 +2,17 @@ package cli
 
 import (
 	"bytes"
+	"fmt"
 	"net"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/usagi-mq/usagi/internal/command/rabbitctl"
 )
@@ -98,4 +103,28 @@ func TestARollingRestartWaitsForTheNodeBefore(t *testing.T) {
 
 	n3.kill()
 	n2.refuses("ctl check_if_node_is_quorum_critical") // at once, when its view still shows three
+}
+
+func TestShovelsAndKafkasClientsLeaveANodeUnderMaintenance(t *testing.T) {
+	n1, n2 := newMember(t, "n1"), newMember(t, "n2")
+	n1.start(append(n1.clusterFlags(clusterSecret), "--kafka", "127.0.0.1:0")...)
+	n1.run(`ctl set_parameter shovel s {"src-uri":"amqp://","src-queue":"a","dest-uri":"amqp://","dest-queue":"b"}`)
+	n1.comesToServe("/api/shovels", `"node":"n1"`, `"running"`)
+	n2.start(append(n2.clusterFlags(clusterSecret, n1), "--kafka", "127.0.0.1:0")...)
+	port := regexp.MustCompile(`port: (\d+), protocol: kafka`).FindStringSubmatch(n2.run("ctl listeners"))[1]
+	client, err := kgo.NewClient(kgo.SeedBrokers("127.0.0.1:"+port), kgo.SASL(plain.Auth{User: "guest", Pass: "guest"}.AsMechanism()))
+	check(t, err)
+	defer client.Close()
+	brokers := func() string {
+		metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(t.Context(), client.SeedBrokers()[0])
+		check(t, err)
+		return fmt.Sprint(len(metadata.Brokers), " brokers")
+	}
+	n2.awaits(brokers, "2 brokers")
+	n1.run("ctl drain")
+	n2.awaits(brokers, "1 brokers")
+	n2.comesToServe("/api/shovels", `"node":"n2"`, `"running"`)
+	n1.run("ctl revive")
+	n2.awaits(brokers, "2 brokers")
+	n1.run("ctl check_port_connectivity")
 }

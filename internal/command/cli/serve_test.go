@@ -117,7 +117,7 @@ func TestServeSaysWhyItCannotStart(t *testing.T) {
 	for want, args := range map[string][]string{
 		"is in use by another usagi":       {"--data-dir", dir, "--amqp", "127.0.0.1:0"},
 		"address already in use":           {"--data-dir", t.TempDir(), "--amqp", addr},
-		"missing port in address":          {"--data-dir", t.TempDir(), "--amqp", "127.0.0.1"},
+		"is not host:port":                 {"--data-dir", t.TempDir(), "--amqp", "127.0.0.1"},
 		"cannot create the data directory": {"--data-dir", os.Args[0] + "/data", "--amqp", "127.0.0.1:0"},
 		"unknown flag: --datadir":          {"--datadir", dir},
 	} {
