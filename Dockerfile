@@ -7,7 +7,7 @@ RUN CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o /usagi ./cmd/usagi
 
 # Debian, since scripts and Dockerfiles that were written for RabbitMQ's image expect bash and apt.
 FROM debian:trixie-slim
-RUN apt-get update && apt-get install -y --no-install-recommends busybox ca-certificates tzdata && rm -rf /var/lib/apt/lists/*
+RUN apt-get update && apt-get install -y --no-install-recommends busybox ca-certificates netcat-openbsd tzdata && rm -rf /var/lib/apt/lists/*
 COPY --from=build /usagi /usr/bin/usagi
 COPY packaging/image /usr/share/usagi/image
 RUN sh /usr/share/usagi/image/install
