@@ -60,9 +60,9 @@ func TestTheImageHasRabbitMQsCommandsAndMetricsButKeepsGuestOut(t *testing.T) {
 	node := new(container).up(t, "rabbitmq")
 	node.awaitHealth(t, image.healthCheck)
 	run(t, node.command("sh", "-ec", `rabbitmqctl wait /var/lib/rabbitmq/mnesia/rabbit@rabbitmq.pid; rabbitmq-plugins is_enabled rabbitmq_prometheus
-		rabbitmq-queues check_if_node_is_quorum_critical; rabbitmq-upgrade await_online_quorum_plus_one`))
+		rabbitmq-queues check_if_node_is_quorum_critical; rabbitmq-upgrade await_online_quorum_plus_one; rabbitmqadmin list vhosts`))
 	wantMetrics(t, "http://"+node.ip.String()+":15692/metrics")
-	if _, err := amqp.Dial("amqp://guest:guest@" + node.ip.String()); err != amqp.ErrCredentials { //nolint:errorlint // it is not wrapped
+	if _, err := amqp.Dial("amqp://guest:guest@" + node.ip.String()); err == nil || !strings.Contains(err.Error(), "ACCESS_REFUSED") {
 		t.Errorf("guest, from another address, got %v", err)
 	}
 	if !strings.Contains(node.output(), "no named volume") {

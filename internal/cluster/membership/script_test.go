@@ -24,7 +24,7 @@ func TestScripts(t *testing.T) {
 			"members": members, "replicas": replicas, "leaders": leaders, "queues": queues, "stored": stored,
 			"readiness": readiness, "leases": leases, "await-lease": awaitLease, "confirm-leadership": confirmLeadership,
 			"drain": drain, "resume": resume, "remove": remove, "copies": copies, "rebalance": rebalance, "shrink": shrink,
-			"alarm": alarm, "alarms": alarms, "spare-disk": spareDisk, "damage": damage, "delete-file": deleteFile,
+			"alarm": alarm, "alarms": alarms, "spare-disk": spareDisk, "damage": damage, "delete-file": deleteFile, "has-file": hasFile,
 		}
 	})
 }
@@ -119,7 +119,7 @@ func stored(s *script.Step) {
 	s.Must(err)
 	for _, name := range names {
 		inUse := slices.ContainsFunc(local.Groups, func(g raftgroup.Group) bool { return path.Base(path.Dir(g.Manifest)) == name })
-		if name == "removed" || strings.HasPrefix(name, "damaged-") || strings.HasPrefix(name, "shard-") && !inUse {
+		if strings.HasPrefix(name, "damaged-") || strings.HasPrefix(name, "shard-") && !inUse {
 			s.Printf("it also has %s", name)
 		}
 	}
@@ -225,3 +225,10 @@ func damage(s *script.Step) { s.Must(s.Disk().FlipBit(path.Join(script.DataDir, 
 
 // delete-file NODE FILE
 func deleteFile(s *script.Step) { s.Must(s.Disk().Remove(path.Join(script.DataDir, s.Words[1]))) }
+
+// has-file NODE FILE
+func hasFile(s *script.Step) {
+	names, err := s.Disk().List(script.DataDir)
+	s.Must(err)
+	s.Printf("%s has the file %s: %t", s.Words[0], s.Words[1], slices.Contains(names, s.Words[1]))
+}
