@@ -70,6 +70,9 @@ func (c *Client) DeclareQueue(spec catalog.QueueSpec) (string, shard.Counts, err
 		if err != nil {
 			return "", shard.Counts{}, err
 		}
+		if !spec.Passive {
+			c.broker.catalog.Activity().QueuesDeclared.Add(1)
+		}
 		if c.Commits() > commits { // it is new, so its leader need not be asked
 			return q.Name, shard.Counts{}, nil
 		}

@@ -21,6 +21,9 @@ func (c *Client) SubmitItemized(batch *Batch, m *message.Message, routed bool) (
 		counts[counters.Return]++
 	}
 	c.broker.connections.AddTraffic(c.Vhost(), counts)
+	var published counters.Published
+	published.Count(len(m.Body))
+	c.CountPublished(&published)
 	if err := c.Await(); err != nil || !routed {
 		return apitypes.Publication{}, err
 	}

@@ -32,7 +32,7 @@ var pingCall = NewNodeCall("broker.ping", func(*Broker, bool) bool { return true
 func (b *Broker) servePeers() {
 	own := []PeerCall{
 		pingCall, addressCall, replyService, usageCall, shovelsCall, stayingCall,
-		statsCall, stateCall, inspectStreamsCall, lastLengthsCall, lossesCall, historyCall,
+		statsCall, stateCall, headsCall, inspectStreamsCall, lastLengthsCall, lossesCall, historyCall,
 		readOffsetsCall, commitOffsetsCall, readGroupsCall, removeGroupsCall,
 	}
 	for _, call := range append(own, b.options.PeerCalls...) {

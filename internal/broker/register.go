@@ -13,6 +13,7 @@ func (b *Broker) Totals() (map[string]counters.Counts, connections.Churn) {
 	totals, churn := b.connections.Totals()
 	activity := b.catalog.Activity()
 	churn.QueuesCreated, churn.QueuesDeleted = activity.QueuesCreated.Load(), activity.QueuesDeleted.Load()
+	churn.QueuesDeclared = activity.QueuesDeclared.Load()
 	return totals, churn
 }
 
@@ -38,6 +39,11 @@ func (c *Client) Register(handle connections.Handle) (err error) {
 		c.entry, err = nil, errMaintenance
 	}
 	return err
+}
+
+// CountPublished adds to the node's counts of published messages.
+func (c *Client) CountPublished(more *counters.Published) {
+	c.broker.connections.AddPublished(c.entry, more)
 }
 
 // OpenChannel counts a channel of a registered client, unless that would pass a limit.

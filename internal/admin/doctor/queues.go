@@ -61,8 +61,7 @@ func (e *exam) redeliveryLoops() {
 func (e *exam) unattendedQueues() {
 	for _, q := range e.queues {
 		s := q.Settings()
-		waits := s.DeadLetter != nil && (s.MessageTTL != backlog.Unlimited || q.Expiring)
-		if q.Consumers > 0 || q.Ready == 0 || s.Stream != nil || waits || q.dropsHead() ||
+		if q.Consumers > 0 || q.Ready == 0 || s.Stream != nil || q.DelaysByExpiry(s) || q.dropsHead() ||
 			!e.within(recently, q.Arrived) || e.within(justNow, q.Fetched) {
 			continue
 		}
@@ -87,7 +86,7 @@ func (q *queue) dropsHead() bool {
 // downgradedMessages skips the queues that end with their client, which nobody expects to last.
 func (e *exam) downgradedMessages() {
 	for _, q := range e.queues {
-		holds := q.Downgraded != 0 && q.Ready+q.Held+q.Unacked > 0
+		holds := q.Downgraded != 0 && q.Length() > 0
 		if (holds || e.within(recently, q.Downgraded)) && !q.AutoDelete && !q.IsExclusive() {
 			e.reportQueue(apitypes.Warning, q, func() (string, string) {
 				return fmt.Sprintf("Queue '%s' is not durable, but is sent persistent messages: a restart will lose them, although they were confirmed.", q.Name),

@@ -149,7 +149,7 @@ func readPage(b *broker.Broker, q *catalog.Queue, r pageRequest) (*apitypes.Page
 }
 
 var oldestCall = broker.NewQueueCall("inspect.oldest", func(s *shard.Shard, queue uint64, _ bool) (int64, error) {
-	return s.Oldest(queue), nil
+	return s.Head(queue).Arrived, nil
 })
 
 // Oldest is when the oldest of a queue's ready messages arrived, or zero if it has none or cannot be reached.

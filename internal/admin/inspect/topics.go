@@ -51,9 +51,9 @@ func DescribeTopic(b *broker.Broker, t catalog.Topic, inFull bool) apitypes.Topi
 	return described
 }
 
-// lagOf leaves out what retention has taken, which can no longer be read. A negative offset is no position, and
-// like a missing one leaves the whole partition unread.
-func lagOf(offset int64, p apitypes.Partition) uint64 {
+// LagOf is how many messages a group with an offset has yet to read in a partition. It leaves out what retention has
+// taken, which can no longer be read. A negative offset is no position, and like a missing one leaves the whole partition unread.
+func LagOf(offset int64, p apitypes.Partition) uint64 {
 	return p.Next - min(max(uint64(max(offset, 0)), p.First), p.Next)
 }
 
@@ -80,7 +80,7 @@ func describeGroups(offsets []broker.CommittedOffset, partitions []apitypes.Part
 		if offset.Partition >= len(partitions) { // its plain stream has become part of a topic meanwhile
 			continue
 		}
-		g, lag := groups[offset.Group], lagOf(offset.Offset, partitions[offset.Partition])
+		g, lag := groups[offset.Group], LagOf(offset.Offset, partitions[offset.Partition])
 		groups[offset.Group] = apitypes.Group{
 			Name: offset.Group, Lag: g.Lag + lag, Committed: max(g.Committed, offset.Time),
 			Offsets: append(g.Offsets, apitypes.Offset{Partition: offset.Partition, Offset: offset.Offset, Lag: lag}),

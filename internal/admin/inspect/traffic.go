@@ -131,6 +131,7 @@ func (t *Traffic) addTotals(more *Traffic) {
 	t.Churn.ConnectionsClosed += more.Churn.ConnectionsClosed
 	t.Churn.ChannelsOpened += more.Churn.ChannelsOpened
 	t.Churn.ChannelsClosed += more.Churn.ChannelsClosed
+	t.Churn.QueuesDeclared += more.Churn.QueuesDeclared
 	t.Churn.QueuesCreated += more.Churn.QueuesCreated
 	t.Churn.QueuesDeleted += more.Churn.QueuesDeleted
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-var families = slices.Concat(nodeFamilies, queueFamilies, clientFamilies, clusterFamilies, shovelFamilies)
+var families = slices.Concat(nodeFamilies, queueFamilies, lagFamilies, clientFamilies, clusterFamilies, shovelFamilies, doctorFamilies)
 
 // identity is part of every scrape, since dashboards join on it.
 var identity = []source{
@@ -23,7 +23,7 @@ var identity = []source{
 // erlangFamilies are those of RabbitMQ's for which there are no figures here.
 var erlangFamilies = []string{
 	"node_persister_metrics", "ra_metrics", "auth_attempt_detailed_metrics", "connection_metrics", "channel_process_metrics",
-	"channel_queue_exchange_metrics", "queue_exchange_metrics", "stream_consumer_metrics", "exchange_bindings", "exchange_names",
+	"channel_queue_exchange_metrics", "queue_exchange_metrics", "exchange_bindings", "exchange_names",
 }
 
 var nodeFamilies = []source{
@@ -36,6 +36,8 @@ var nodeFamilies = []source{
 			func(n *node) float64 { return float64(n.ChannelsOpened) }},
 		{"rabbitmq_channels_closed_total", "Channels closed.",
 			func(n *node) float64 { return float64(n.ChannelsClosed) }},
+		{"rabbitmq_queues_declared_total", "Declares of queues, new or not, except passive ones.",
+			func(n *node) float64 { return float64(n.QueuesDeclared) }},
 		{"rabbitmq_queues_created_total", "Queues created.",
 			func(n *node) float64 { return float64(n.QueuesCreated) }},
 		{"rabbitmq_queues_deleted_total", "Queues deleted.",
@@ -92,16 +94,20 @@ var nodeFamilies = []source{
 				func(n *node) float64 { return float64(n.traffic.Deliveries()) }},
 			{"rabbitmq_global_messages_routed_total", "Copies of messages routed to queues.",
 				func(n *node) float64 { return float64(n.activity.Routed.Load()) }},
+			{"rabbitmq_global_messages_received_confirm_total", "Messages published by clients that wanted a confirm.",
+				func(n *node) float64 { return float64(n.published.ToConfirm) }},
+			{"rabbitmq_global_publishers", "Open channels that have published.",
+				func(n *node) float64 { return float64(n.publishers) }},
 			{"rabbitmq_global_consumers", "Consumers.",
 				func(n *node) float64 { return float64(n.consumers) }},
 		}...,
 	)},
 	deaths(message.Rejected), deaths(message.Expired), deaths(message.Overflowed), deaths(message.OverDelivered),
 	family[int64]{objects: (*scrape).failedMoves, keepLabels: true, metrics: []metric[int64]{
-		{"usagi_messages_dropped_total", "Dead letters and delayed messages that reached no queue.", asFloat},
+		{"usagi_messages_dropped_total", "Dead letters and delayed messages that reached no queue.", asFloat[int64]},
 	}},
 	family[int64]{objects: (*scrape).discards, keepLabels: true, metrics: []metric[int64]{
-		{"usagi_messages_discarded_total", "Messages discarded, for any cause.", asFloat},
+		{"usagi_messages_discarded_total", "Messages discarded, for any cause.", asFloat[int64]},
 	}},
 	family[string]{name: "vhost_status", objects: (*scrape).vhostNames, unsummed: true, metrics: []metric[string]{
 		{"rabbitmq_cluster_vhost_status", "1 for each vhost.", one[string]},
@@ -114,8 +120,8 @@ var queueFamilies = []source{
 			func(q *queue) float64 { return float64(q.Ready) }},
 		{"rabbitmq_queue_messages_unacked", "Messages delivered and not yet settled.",
 			func(q *queue) float64 { return float64(q.Unsettled()) }},
-		{"rabbitmq_queue_messages", "Messages ready, unacked or delayed.",
-			func(q *queue) float64 { return float64(q.Ready + q.Unacked + q.Held) }},
+		{"rabbitmq_queue_messages", "Messages ready or unacked.",
+			func(q *queue) float64 { return float64(q.Backlog()) }},
 		{"usagi_queue_messages_delayed", "Messages that wait for a delay or a retry.",
 			func(q *queue) float64 { return float64(q.Held) }},
 		{"usagi_queue_messages_parked", "Messages that passed the default delivery limit, and wait for an operator.",
@@ -126,12 +132,16 @@ var queueFamilies = []source{
 			func(q *queue) float64 { return float64(q.Consumers) }},
 	}},
 	family[queue]{name: "queue_metrics", objects: (*scrape).queues, metrics: []metric[queue]{
-		{"rabbitmq_queue_messages_ready_bytes", "Bytes in the bodies of messages that no consumer holds.",
-			func(q *queue) float64 { return float64(q.Bytes) }},
+		{"rabbitmq_queue_messages_ready_bytes", "Bytes in the bodies of ready messages.",
+			func(q *queue) float64 { return float64(q.ReadyBytes()) }},
 		{"rabbitmq_queue_messages_unacked_bytes", "Bytes in the bodies of unacked messages.",
 			func(q *queue) float64 { return float64(q.UnsettledBytes()) }},
-		{"rabbitmq_queue_messages_bytes", "Bytes in the bodies of all messages.",
-			func(q *queue) float64 { return float64(q.Bytes + q.UnackedBytes) }},
+		{"rabbitmq_queue_messages_bytes", "Bytes in the bodies of ready and unacked messages.",
+			func(q *queue) float64 { return float64(q.BacklogBytes()) }},
+		{"usagi_queue_messages_delayed_bytes", "Bytes in the bodies of delayed messages.",
+			func(q *queue) float64 { return float64(q.HeldBytes) }},
+		{"usagi_queue_messages_parked_bytes", "Bytes in the bodies of parked messages.",
+			func(q *queue) float64 { return float64(q.ParkedBytes) }},
 	}},
 	family[queue]{name: "queue_delivery_metrics", objects: (*scrape).queues, total: allQueues, metrics: slices.Concat(
 		trafficMetrics(queueTraffic, "rabbitmq_queue_", deliveryNames),
@@ -239,7 +249,7 @@ func deaths(reason message.DeathReason) source {
 	name := "rabbitmq_global_messages_dead_lettered_" + reason.String() + "_total"
 	return family[int64]{
 		objects: func(s *scrape) []object[int64] { return []object[int64]{{state: s.broker.Deaths(reason)}} },
-		metrics: []metric[int64]{{name, "Messages dead-lettered for this reason.", asFloat}},
+		metrics: []metric[int64]{{name, "Messages dead-lettered for this reason.", asFloat[int64]}},
 	}
 }
 
@@ -247,7 +257,7 @@ func info(objects func(*scrape) []object[struct{}], name, help string) source {
 	return family[struct{}]{objects: objects, keepLabels: true, metrics: []metric[struct{}]{{name, help, one[struct{}]}}}
 }
 
-func asFloat(n *int64) float64 { return float64(*n) }
+func asFloat[N int | int64 | uint64 | float64](n *N) float64 { return float64(*n) }
 
 func one[T any](*T) float64 { return 1 }
 

@@ -7,10 +7,11 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/klauspost/compress/gzhttp"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
 
 	"github.com/usagi-mq/usagi/internal/broker"
 )
@@ -20,6 +21,8 @@ type Options struct {
 	Version string // usagi's own
 	// PerObject makes /metrics the same as /metrics/per-object.
 	PerObject bool
+	// KafkaVhost has the topics that Kafka's clients see.
+	KafkaVhost string
 }
 
 // The endpoints, as rabbitmq_identity_info names them.
@@ -29,24 +32,36 @@ const (
 	detailed   = "detailed"
 )
 
-type handler struct {
+// A Handler serves paths that end in /metrics, /metrics/per-object and /metrics/detailed. It asks for no login.
+type Handler struct {
+	http.Handler
 	broker  *broker.Broker
 	options Options
 	runtime *prometheus.Registry
 	// gathering takes scrapes in turn, since one that lists every queue can be large.
 	gathering sync.Mutex
+	surveyor  surveyor
 }
 
-// Handler serves paths that end in /metrics, /metrics/per-object and /metrics/detailed. It asks for
-// no login.
-func Handler(b *broker.Broker, options Options) http.Handler {
-	h := &handler{broker: b, options: options, runtime: prometheus.NewRegistry()}
+// NewHandler returns one that must be closed before the broker.
+func NewHandler(b *broker.Broker, options Options) *Handler {
+	h := &Handler{broker: b, options: options, runtime: prometheus.NewRegistry(), surveyor: surveyor{broker: b, kafkaVhost: options.KafkaVhost}}
+	h.Handler = gzhttp.GzipHandler(http.HandlerFunc(h.serve))
 	h.runtime.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return h
 }
 
-func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	s := &scrape{broker: h.broker, version: h.options.Version, endpoint: path.Base(r.URL.Path)}
+// Close waits for the work that the last scrape has left running. Later scrapes leave none.
+func (h *Handler) Close() {
+	h.gathering.Lock()
+	defer h.gathering.Unlock()
+	h.surveyor.closed = true
+	h.surveyor.wait()
+}
+
+func (h *Handler) serve(w http.ResponseWriter, r *http.Request) {
+	s := &scrape{broker: h.broker, options: h.options, endpoint: path.Base(r.URL.Path), survey: sync.OnceValue(h.surveyor.latest)}
+	s.heads = sync.OnceValue(s.readHeads)
 	wanted := families
 	switch {
 	case s.endpoint == detailed:
@@ -62,11 +77,23 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		s.endpoint = aggregated
 	}
-	gather := func() ([]*dto.MetricFamily, error) { return h.gather(s, wanted) }
-	promhttp.HandlerFor(prometheus.GathererFunc(gather), promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	all, err := h.gather(s, wanted)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
+	for _, f := range all {
+		if _, err := expfmt.MetricFamilyToText(w, f); err != nil {
+			return // the client has gone
+		}
+	}
+	if s.endpoint != detailed {
+		writeSizes(w, &s.node().published)
+	}
 }
 
-func (h *handler) gather(s *scrape, wanted []source) (_ []*dto.MetricFamily, err error) {
+func (h *Handler) gather(s *scrape, wanted []source) (_ []*dto.MetricFamily, err error) {
 	h.gathering.Lock()
 	defer h.gathering.Unlock()
 	s.process, err = h.runtime.Gather()

@@ -77,7 +77,11 @@ func (f *fixture) get(queue string, autoAck bool) amqp.Delivery {
 
 func serve(b *broker.Broker, path string) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
-	Handler(b, Options{Version: "1.2.3"}).ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
+	h := NewHandler(b, Options{Version: "1.2.3", KafkaVhost: "/"})
+	defer h.Close()
+	h.surveyor.latest()
+	h.surveyor.wait() // which on a busy machine a scrape would not
+	h.ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
 	return w
 }
 
@@ -101,6 +105,9 @@ func TestCountsAreExactAndCountersNeverFall(t *testing.T) {
 	f := start(t)
 	f.declare("q", nil)
 	f.declare("other", nil)
+	f.declare("other", nil)
+	_, err := f.QueueDeclarePassive("q", true, false, false, false, nil)
+	must(t, err)
 	for _, key := range []string{"q", "q", "q", "q", "other", "nowhere"} {
 		f.publish(key, nil)
 	}
@@ -116,21 +123,52 @@ func TestCountsAreExactAndCountersNeverFall(t *testing.T) {
 		`rabbitmq_global_messages_received_total{protocol="amqp091"} 7`, `rabbitmq_global_messages_confirmed_total{protocol="amqp091"} 7`,
 		`rabbitmq_global_messages_delivered_total{protocol="amqp091"} 2`,
 		"rabbitmq_queues_created_total 2", "rabbitmq_auth_attempts_failed_total 1", "rabbitmq_auth_attempts_total 2",
+		"rabbitmq_queues_declared_total 3", `rabbitmq_global_messages_received_confirm_total{protocol="amqp091"} 7`,
 		"# TYPE rabbitmq_queues_created_total counter",
 	}
 	f.expect("/metrics", append(counters,
-		"rabbitmq_queue_messages_ready 3", "rabbitmq_queue_messages_unacked 1", "usagi_queue_messages_delayed 1", "rabbitmq_queue_messages 5",
-		"rabbitmq_queue_messages_bytes 15", "rabbitmq_queues 2", "rabbitmq_connections 1", "rabbitmq_channels 1", "rabbitmq_channel_messages_unacked 1",
+		"rabbitmq_queue_messages_ready 3", "rabbitmq_queue_messages_unacked 1", "usagi_queue_messages_delayed 1", "rabbitmq_queue_messages 4",
+		"rabbitmq_queue_messages_bytes 12", "usagi_queue_messages_delayed_bytes 3", `rabbitmq_global_publishers{protocol="amqp091"} 1`,
+		"rabbitmq_queues 2", "rabbitmq_connections 1", "rabbitmq_channels 1", "rabbitmq_channel_messages_unacked 1",
 		`rabbitmq_identity_info{rabbitmq_cluster="rabbit@test",rabbitmq_endpoint="aggregated",rabbitmq_node="rabbit@test"} 1`)...)
 	f.expect("/metrics/per-object",
 		`rabbitmq_queue_messages_ready{queue="q",vhost="/"} 2`, `rabbitmq_queue_messages_ready{queue="other",vhost="/"} 1`,
 		`rabbitmq_exchange_messages_published_total{exchange="",vhost="/"} 7`,
 		`rabbitmq_queue_info{membership="leader",queue="q",queue_type="rabbit_classic_queue",vhost="/"} 1`)
 
-	_, err := f.QueueDelete("q", false, false, false)
+	_, err = f.QueueDelete("q", false, false, false)
 	must(t, err)
 	must(t, f.Close())
-	f.expect("/metrics", append(counters, "rabbitmq_queue_messages 1", "rabbitmq_queues_deleted_total 1", "rabbitmq_channels 0")...)
+	f.expect("/metrics", append(counters, "rabbitmq_queue_messages 1", "rabbitmq_queues_deleted_total 1", "rabbitmq_channels 0",
+		`rabbitmq_global_publishers{protocol="amqp091"} 0`)...)
+}
+
+func TestSizesHaveRabbitMQsBucketsAndOutlastTheirConnection(t *testing.T) {
+	f := start(t)
+	conn, err := amqp.Dial(f.url)
+	must(t, err)
+	ch, err := conn.Channel()
+	must(t, err)
+	for _, size := range []int{0, 100, 101, 1_000_000, 1_000_001} {
+		must(t, ch.Publish("", "nowhere", false, false, amqp.Publishing{Body: make([]byte, size)}))
+	}
+	entry := f.broker.Connections().List()[1]
+	must(t, conn.Close())
+	<-entry.Gone
+	f.publish("nowhere", nil)
+	const bucket = `rabbitmq_message_size_bytes_bucket{protocol="amqp091",le=`
+	f.expect("/metrics", bucket+`"100"} 3`, bucket+`"1000"} 4`, bucket+`"100000"} 4`, bucket+`"1000000"} 5`, bucket+`"100000000"} 6`, bucket+`"+Inf"} 6`,
+		`rabbitmq_message_size_bytes_sum{protocol="amqp091"} 2000205`, `rabbitmq_message_size_bytes_count{protocol="amqp091"} 6`,
+		`rabbitmq_global_messages_received_confirm_total{protocol="amqp091"} 1`)
+}
+
+func TestTheDoctorsFindingsAreCountedButNotTheDefaultPassword(t *testing.T) {
+	f := start(t)
+	for i := range 25 { // more than the doctor shows
+		f.declare(strconv.Itoa(i), amqp.Table{"x-dead-letter-exchange": "missing"})
+	}
+	f.expect("/metrics", `usagi_doctor_findings{check="missing_dead_letter_exchange",severity="critical"} 25`,
+		`usagi_doctor_findings{check="default_password",severity="critical"} 0`, `usagi_doctor_findings{check="default_password",severity="notice"} 0`)
 }
 
 func TestDeadLettersDropsAndAlarms(t *testing.T) {
@@ -176,9 +214,11 @@ func BenchmarkScrapeOf10000Queues(b *testing.B) {
 	must(b, core.Catalog().Define(d))
 	for _, path := range []string{"/metrics", "/metrics/per-object"} {
 		b.Run(path, func(b *testing.B) {
+			h := NewHandler(core, Options{})
+			defer h.Close()
 			b.ReportAllocs()
 			for b.Loop() {
-				serve(core, path)
+				h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, path, nil))
 			}
 		})
 	}

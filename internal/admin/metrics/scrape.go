@@ -20,11 +20,14 @@ import (
 
 // A scrape reads each kind of object once, and only if a family asks for it.
 type scrape struct {
-	broker            *broker.Broker
-	version, endpoint string
-	vhosts            []string // if any, only their objects are listed
-	process           []*dto.MetricFamily
+	broker   *broker.Broker
+	options  Options
+	endpoint string
+	vhosts   []string // if any, only their objects are listed
+	process  []*dto.MetricFamily
 
+	survey         func() *survey
+	heads          func() map[uint64]shard.Head
 	nodeState      *node
 	clusterState   *apitypes.ClusterStatus
 	queueList      []object[queue]
@@ -35,16 +38,20 @@ type node struct {
 	alarms.Resources
 	connections.Churn
 	traffic                        counters.Counts
+	published                      counters.Published
 	activity                       *catalog.Activity
 	loginsAccepted, loginsRefused  uint64
-	queues, consumers              int
+	queues, consumers, publishers  int
 	openFiles, maxFiles, startedAt float64
 }
 
 type queue struct {
 	*catalog.Queue
 	shard.QueueState
+	shard *shard.Shard // that serves it
 }
+
+func (q *queue) isStream() bool { return q.Settings().Stream != nil }
 
 func (s *scrape) lists(vhost string) bool {
 	return len(s.vhosts) == 0 || slices.Contains(s.vhosts, vhost)
@@ -65,8 +72,21 @@ func (s *scrape) node() *node {
 	for _, q := range s.queues() {
 		n.consumers += q.state.Consumers
 	}
+	n.published, n.publishers = s.broker.Connections().Published(), s.countPublishers()
 	n.loginsAccepted, n.loginsRefused = s.broker.Auth().Logins()
 	s.nodeState = n
+	return n
+}
+
+// countPublishers counts the open channels that have published.
+func (s *scrape) countPublishers() (n int) {
+	for _, c := range s.connections() {
+		for _, ch := range c.state.Channels {
+			if ch.Traffic[counters.Publish] > 0 {
+				n++
+			}
+		}
+	}
 	return n
 }
 
@@ -101,7 +121,7 @@ func (s *scrape) inspect(delays bool, label string) (list []object[queue]) {
 			continue
 		}
 		if state, found := here.Inspect(q.ID); found {
-			list = append(list, labelled(queue{q, state}, label, q.Name, "vhost", q.Vhost))
+			list = append(list, labelled(queue{q, state, here}, label, q.Name, "vhost", q.Vhost))
 		}
 	}
 	return list
@@ -185,7 +205,7 @@ var failedMoveLabels = []struct {
 }
 
 func (s *scrape) build() []object[struct{}] {
-	return []object[struct{}]{labelled(struct{}{}, "go_version", runtime.Version(), "rabbitmq_version", config.CompatibleVersion, "usagi_version", s.version)}
+	return []object[struct{}]{labelled(struct{}{}, "go_version", runtime.Version(), "rabbitmq_version", config.CompatibleVersion, "usagi_version", s.options.Version)}
 }
 
 func (s *scrape) identity() []object[struct{}] {

@@ -24,6 +24,7 @@ type Entry struct {
 	channels  int
 	publisher uint32      // its number, or zero if it has not published
 	expiry    *time.Timer // closes the connection when its login ends; nil if that never does
+	published publishedCounts
 }
 
 // Token tells the connection from any other in the cluster, and is what its exclusive queues have as their owner.
@@ -46,6 +47,7 @@ type Registry struct {
 	ofVhost, ofUser, userChannels countsByName
 	churn                         Churn
 	past                          map[string]counters.Counts // by vhost: the traffic of no open connection
+	pastPublished                 publishedCounts
 }
 
 type countsByName map[string]int
@@ -123,6 +125,7 @@ func (r *Registry) Remove(e *Entry) {
 	r.closeChannelsLocked(e, e.channels)
 	r.churn.ConnectionsClosed++
 	r.addTrafficLocked(e.Vhost, e.Traffic())
+	r.pastPublished.add(new(e.published.read()))
 	close(e.Gone)
 }
 

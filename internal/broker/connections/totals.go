@@ -9,7 +9,7 @@ import (
 // Churn counts what has been opened and closed since the node started.
 type Churn struct {
 	ConnectionsOpened, ConnectionsClosed, ChannelsOpened, ChannelsClosed uint64
-	QueuesCreated, QueuesDeleted                                         uint64 // which a Registry does not know
+	QueuesDeclared, QueuesCreated, QueuesDeleted                         uint64 // which a Registry does not know
 }
 
 // OpenCounts is a number of connections and of channels.

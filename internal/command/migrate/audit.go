@@ -95,7 +95,7 @@ func (m *migration) explainRemaining(queues []listing, listings map[[2]string]li
 	for _, l := range queues {
 		q := newQueue(l)
 		switch {
-		case known[q.key()], bool(l.Exclusive) && l.Messages.n == 0:
+		case known[q.key()], bool(l.Exclusive) && l.Ready.n+l.notReady() == 0:
 			continue
 		case bool(l.Exclusive):
 			q.Reason = "it is exclusive, so only its own connection can read it: let that empty it"
@@ -124,8 +124,14 @@ func (q *queue) explainDeletion() {
 	q.Left, q.consumers = 0, 0
 }
 
+// notReady counts a queue's other messages. Some sources have the delayed ones among their messages, and some do not.
+func (l listing) notReady() int {
+	counted := max(l.Messages.n-l.Ready.n, 0)
+	return max(counted, min(l.Unacked.n, counted)+l.Delayed.n) + l.Parked.n
+}
+
 func (q *queue) explainHeld(l listing) {
-	q.held = max(l.Messages.n-l.Ready.n, 0) + l.Parked.n
+	q.held = l.notReady()
 	var reason string
 	switch {
 	case slices.Contains([]string{"down", "minority", "crashed", "stopped"}, l.State):

@@ -71,6 +71,26 @@ func TestWhatIsNotReadyIsLeftAllTheSame(t *testing.T) {
 	}
 }
 
+func TestScheduledMessagesAreLeftWhetherOrNotTheSourceHasThemAmongItsMessages(t *testing.T) {
+	from, to := pair(t)
+	from.declare("shared", "")
+	_, err := amqpclient.Call[*amqpwire.QueueDeclareOk](from.connect().Conn, &amqpwire.QueueDeclare{Queue: "private", Exclusive: true})
+	must(t, err)
+	for _, queue := range []string{"shared", "shared", "private"} {
+		from.publish(with(t, plain(queue, ""), header("x-deliver-after", fieldtable.Int32(3_600_000))))
+	}
+	for _, among := range []bool{false, true} {
+		from.alter("/api/queues", func(q entry) {
+			if among {
+				q["messages"] = q["messages_delayed"]
+			}
+		})
+		report := to.migrateFrom(from, func(*Options) {})
+		report.has(t, "shared", 0, 2, "wait there for a delay")
+		report.has(t, "private", 0, 1, "exclusive")
+	}
+}
+
 func TestMessagesInADelayedExchangeAreLeft(t *testing.T) {
 	t.Parallel()
 	from, to := start(t), start(t)

@@ -74,6 +74,7 @@ var (
 			return slices.Concat(
 				plain(&q.Name, &q.Type, &q.State, &q.Durable, &q.AutoDelete, &q.Exclusive, &q.Policy, &q.OperatorPolicy,
 					&q.Messages, &q.Ready, &q.Unacked, &q.Scheduled, &q.Parked, &q.Bytes, &q.ReadyBytes, &q.UnackedBytes,
+					&q.ScheduledBytes, &q.ParkedBytes, &q.HeadTimestamp, &q.IdleSince, &q.Utilisation, &q.Capacity,
 					&q.Consumers, &q.ExclusiveConsumer, &q.SingleActiveConsumer, &q.DeliveryLimit),
 				[]column{
 					{field: &q.Arguments, as: asArguments}, {name: "pid", field: &q.Name, as: asPID}, {name: "owner_pid", field: &q.Owner.Name, as: asPID},
@@ -81,8 +82,7 @@ var (
 					{name: "leader", field: &q.Node}, {field: &q.Members, as: asAtoms}, {field: &q.Online, as: asAtoms},
 				},
 				blank(`memory messages_ram messages_ready_ram messages_unacknowledged_ram messages_persistent message_bytes_ram
-				message_bytes_persistent head_message_timestamp disk_reads disk_writes consumer_utilisation consumer_capacity
-				exclusive_consumer_pid`))
+				message_bytes_persistent disk_reads disk_writes exclusive_consumer_pid`))
 		}}
 
 	exchangeList = &listing[apitypes.ExchangeInfo]{path: "exchanges/{vhost}", missing: emptyVhost, defaults: "name type", streamed: true,

@@ -45,6 +45,7 @@ func TestWhatAClientDoesIsListed(t *testing.T) {
 	<-deliveries
 
 	expect(t, "q\t3\t2\t1\t15\t1\n", "list_queues", "-s", "name,messages,messages_ready,messages_unacknowledged,message_bytes,consumers")
+	expect(t, "q\t0\t0\t\n", "list_queues", "-s", "name,messages_delayed,messages_parked,head_message_timestamp")
 	expect(t, "Listing connections ...\nuser\tpeer_host\tpeer_port\tstate\nguest\t127.0.0.1\t…\trunning\n", "list_connections")
 	expect(t, "{0,9,1}\t[…{\"connection_name\",\"a\\nb\"}]\n", "list_connections", "-s", "protocol", "client_properties")
 	expect(t, "[\n{\"host\":[127,0,0,1],\"channels\":1,\"ssl\":false}\n]\n", "list_connections", "host", "channels", "ssl", "--formatter", "json")

@@ -40,13 +40,19 @@ type QueueDefinition struct {
 type QueueInfo struct {
 	QueueDefinition
 	Lengths
-	Scheduled int `json:"messages_delayed"`
-	Parked    int `json:"messages_parked"`
 	// OldestReadyAt may cost a disk read, so a list has it only with oldest=true.
-	OldestReadyAt int64 `json:"oldest_ready_at,omitzero"`
-	Bytes         int64 `json:"message_bytes"`
-	ReadyBytes    int64 `json:"message_bytes_ready"`
-	UnackedBytes  int64 `json:"message_bytes_unacknowledged"`
+	OldestReadyAt  int64 `json:"oldest_ready_at,omitzero"`
+	Bytes          int64 `json:"message_bytes"`
+	ReadyBytes     int64 `json:"message_bytes_ready"`
+	UnackedBytes   int64 `json:"message_bytes_unacknowledged"`
+	ScheduledBytes int64 `json:"message_bytes_delayed"`
+	ParkedBytes    int64 `json:"message_bytes_parked"`
+
+	// A stream has none of these four. Utilisation is Capacity under its older name.
+	HeadTimestamp *uint64  `json:"head_message_timestamp"`
+	IdleSince     string   `json:"idle_since,omitzero"`
+	Capacity      *float64 `json:"consumer_capacity,omitzero"`
+	Utilisation   *float64 `json:"consumer_utilisation,omitzero"`
 
 	Consumers            int        `json:"consumers"`
 	ExclusiveConsumer    NullString `json:"exclusive_consumer_tag"`

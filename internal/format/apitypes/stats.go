@@ -27,10 +27,16 @@ type Sample struct {
 
 // MessageCounts are the messages in one or more queues.
 type MessageCounts struct {
-	Messages int64 `json:"messages"`
-	Ready    int64 `json:"messages_ready"`
-	Unacked  int64 `json:"messages_unacknowledged"`
+	// Messages are those that are ready or unacked: the work that consumers could do now. Stored counts the others too.
+	Messages  int64 `json:"messages"`
+	Ready     int64 `json:"messages_ready"`
+	Unacked   int64 `json:"messages_unacknowledged"`
+	Scheduled int64 `json:"messages_delayed"`
+	Parked    int64 `json:"messages_parked"`
 }
+
+// Stored counts every message, whatever its state.
+func (c *MessageCounts) Stored() int64 { return c.Messages + c.Scheduled + c.Parked }
 
 // Lengths are MessageCounts with their details.
 type Lengths struct {
@@ -99,6 +105,8 @@ type Churn struct {
 	ChannelCreatedDetails    Details `json:"channel_created_details"`
 	ChannelClosed            int64   `json:"channel_closed"`
 	ChannelClosedDetails     Details `json:"channel_closed_details"`
+	QueueDeclared            int64   `json:"queue_declared"`
+	QueueDeclaredDetails     Details `json:"queue_declared_details"`
 	QueueCreated             int64   `json:"queue_created"`
 	QueueCreatedDetails      Details `json:"queue_created_details"`
 	QueueDeleted             int64   `json:"queue_deleted"`

@@ -126,7 +126,7 @@ type subject struct {
 
 var (
 	mappedQueueColumns = columnsOf(func(q *apitypes.QueueInfo) []any {
-		return []any{&q.Type, &q.State, &q.Messages, &q.Consumers, &q.Arguments, &q.EffectivePolicy}
+		return []any{&q.Type, &q.State, &q.Messages, &q.Scheduled, &q.Parked, &q.Consumers, &q.Arguments, &q.EffectivePolicy}
 	})
 	mappedExchangeColumns = columnsOf(func(x *apitypes.ExchangeInfo) []any { return []any{&x.Type, &x.Arguments, &x.Policy} })
 )
@@ -139,9 +139,9 @@ func (s *mapBuilder) describeQueue(b *box) (exists bool) {
 	case isUnavailable(q.State):
 		b.Note = unavailableWords[q.State]
 	case q.Type == "stream": // its readers may be Kafka's, which are not counted
-		b.Note = "stream · " + english.Plural(int(q.Messages), "message", "")
+		b.Note = "stream · " + english.Plural(int(q.Stored()), "message", "")
 	default:
-		b.Note = english.Plural(int(q.Messages), "message", "") + " · " + english.Plural(q.Consumers, "consumer", "")
+		b.Note = english.Plural(int(q.Stored()), "message", "") + " · " + english.Plural(q.Consumers, "consumer", "")
 	}
 	b.subject = subject{arguments: q.Arguments, queuePolicy: q.EffectivePolicy}
 	return true

@@ -44,8 +44,8 @@ type messageState struct {
 func messageStates(q *apitypes.QueueInfo) []messageState {
 	f := fieldsOfQueue(q)
 	return []messageState{
-		{apitypes.Ready, int(q.Ready), f.ready}, {apitypes.Scheduled, q.Scheduled, f.scheduled},
-		{apitypes.Unacked, int(q.Unacked), f.unacked}, {apitypes.Parked, q.Parked, f.parked},
+		{apitypes.Ready, int(q.Ready), f.ready}, {apitypes.Scheduled, int(q.Scheduled), f.scheduled},
+		{apitypes.Unacked, int(q.Unacked), f.unacked}, {apitypes.Parked, int(q.Parked), f.parked},
 	}
 }
 

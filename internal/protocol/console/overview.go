@@ -26,7 +26,7 @@ func showOverview(v *visit) *view {
 	body := report{
 		Verdict: v.diagnose().first(overviewFindings, address("doctor", "vhost", v.scope())),
 		Charts:  v.charts(ratesPlot(&summary.Stats.QueueStats), backlogPlot(summary.Lengths)),
-		Tiles:   cellsOf(countField("Messages", &summary.Lengths.Messages).partial(&totals.UnavailableQueues, "queue")),
+		Tiles:   append(cellsOf(countField("Messages", &summary.Lengths.Messages).partial(&totals.UnavailableQueues, "queue")), setAsideTiles(summary.Lengths)...),
 		Tables:  []*table{v.longestQueues()},
 	}
 	for _, tile := range cellsOf(countField("Queues", &totals.Queues), countField("Exchanges", &totals.Exchanges),
@@ -40,6 +40,17 @@ func showOverview(v *visit) *view {
 	}
 	shown.Body = body
 	return shown
+}
+
+// setAsideTiles count the messages that are neither ready nor unacked, if there are any.
+func setAsideTiles(l *apitypes.Lengths) (tiles []cell) {
+	if l.Scheduled > 0 {
+		tiles = append(tiles, countField("Scheduled", &l.Scheduled).cell())
+	}
+	if l.Parked > 0 {
+		tiles = append(tiles, countField("Parked", &l.Parked).cell())
+	}
+	return tiles
 }
 
 // totalNote says how a total differs from what there is, or from the list that it leads to.

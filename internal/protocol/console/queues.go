@@ -69,7 +69,7 @@ func (v *visit) queueView(template string, q *apitypes.QueueInfo) *view {
 	shown := &view{template: template, Kind: cmp.Or(when(q.Type == "stream", "Stream"), "Queue") + " in the vhost " + v.vhost(), Title: v.name()}
 	shown.Tabs = []link{
 		{Label: "Summary", Address: v.about("queue"), Current: v.path == "queue"},
-		{Label: "Messages", Address: v.about("messages"), Current: v.path == "messages", Note: when(!isUnavailable(q.State), formatCount(float64(q.Messages)+float64(q.Parked)))},
+		{Label: "Messages", Address: v.about("messages"), Current: v.path == "messages", Note: when(!isUnavailable(q.State), formatCount(float64(q.Stored())))},
 		{Label: "Map", Address: address("map", "vhost", v.vhost(), "queue", v.name())},
 	}
 	shown.Actions = []link{{Label: "Publish", Address: address("publish", "vhost", v.vhost(), "key", v.name())}}
@@ -94,7 +94,7 @@ func (v *visit) queueView(template string, q *apitypes.QueueInfo) *view {
 func showQueue(v *visit) *view {
 	q := find[apitypes.QueueInfo](v, apitypes.Queue, v.withHistory(v.queuePath()))
 	f := fieldsOfQueue(q)
-	tiles := cellsOf(f.ready, f.unacked, f.scheduled, f.consumers, f.oldest, numberField("Size", &q.Bytes, formatBytes).unlessUnavailable(&q.State))
+	tiles := cellsOf(f.ready, f.unacked, f.scheduled, f.consumers, f.oldest, numberField("Size", new(q.Bytes+q.ScheduledBytes+q.ParkedBytes), formatBytes).unlessUnavailable(&q.State))
 	for i, state := range []string{apitypes.Ready, apitypes.Unacked, apitypes.Scheduled} {
 		tiles[i].Address = address("messages", "vhost", v.vhost(), "name", v.name(), "state", state)
 	}
@@ -177,8 +177,8 @@ func purgeQueue(v *visit) *view {
 	if isUnavailable(q.State) {
 		return v.fail(unknownLoss())
 	}
-	ready, scheduled, unacked := int(q.Ready), q.Scheduled, int(q.Unacked)
-	parked := q.Parked
+	ready, scheduled, unacked := int(q.Ready), int(q.Scheduled), int(q.Unacked)
+	parked := int(q.Parked)
 	return v.confirm(removal{
 		verb: "Purge", done: "Purged", what: "the queue " + quote(v.name()), target: v.queuePath() + "/contents", back: v.about("queue"),
 		discards: ready + scheduled + parked,
@@ -194,7 +194,7 @@ func deleteQueue(v *visit) *view {
 	if isUnavailable(q.State) {
 		return v.fail(unknownLoss())
 	}
-	messages, consumers := int(q.Messages)+q.Parked, q.Consumers
+	messages, consumers := q.Stored(), q.Consumers
 	return v.confirm(removal{
 		verb: "Delete", done: "Deleted", what: "the queue " + quote(v.name()), back: v.about("queue"), next: address("queues", "vhost", v.scope()),
 		target: v.queuePath(), premise: when(consumers > 0, "it has consumers"), guard: when(messages == 0, "?if-empty=true"), hasDryRun: true,

@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -39,7 +40,8 @@ func showVhost(v *visit) *view {
 		template: "report", Kind: "Vhost", Title: v.name(), Lead: h.Description, Live: true,
 		Actions: actions,
 		Body: report{
-			Tiles: append(cellsOf(vhostLengthFields(h)), queues), Charts: v.charts(backlogPlot(&h.Lengths), ratesPlot(&h.Stats.QueueStats)), Tables: v.grants(path, "vhost"),
+			Tiles:  slices.Concat(cellsOf(vhostLengthFields(h)), setAsideTiles(&h.Lengths), []cell{queues}),
+			Charts: v.charts(backlogPlot(&h.Lengths), ratesPlot(&h.Stats.QueueStats)), Tables: v.grants(path, "vhost"),
 			Panels: []panel{{Title: "Settings", Facts: cellsOf(
 				textField("Default queue type", &h.QueueType), tagsField("Tags", &h.Tags), flagField("Protected from deletion", &h.Protected))}},
 		},

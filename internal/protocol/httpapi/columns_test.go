@@ -49,7 +49,7 @@ func TestEachMemberIsTheSameAloneAsInTheWholeObject(t *testing.T) {
 	receive(t, deliveries)
 
 	// These change by themselves, so only their presence is compared.
-	changing := regexp.MustCompile(`_details\.(rate|avg|samples|shortened)|^(uptime|mem_used|disk_free|fd_used)$`)
+	changing := regexp.MustCompile(`_details\.(rate|avg|samples|shortened)|^(uptime|mem_used|disk_free|fd_used|consumer_capacity|consumer_utilisation)$`)
 	for _, target := range []string{
 		"queues/%2F/q", "queues/%2F/mine", "queues/%2F/stream", "exchanges/%2F/x", "exchanges/%2F/amq.default", "bindings/%2F/e/x/q/q", "vhosts/%2F",
 		"connections/" + nameOf(conn), "channels/" + nameOf(conn) + "%20(1)", "consumers", "nodes",

@@ -46,6 +46,8 @@ type reading [slots]int64
 const (
 	readySlot = counters.Kind(len(counters.Counts{})) + iota
 	unackedSlot
+	scheduledSlot
+	parkedSlot
 	messagesSlot
 	slots = int(messagesSlot) + 1
 )

@@ -2,9 +2,11 @@ package httpapi
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/admin/inspect"
+	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
@@ -15,11 +17,21 @@ import (
 type queue struct {
 	*catalog.Queue
 	meter
-	scheduled, parked               int
-	bytes, readyBytes, unackedBytes int64
-	consumers                       int32
-	unavailable                     bool // no node serves it, so its statistics are unknown
+	bytes      struct{ backlog, ready, unacked, scheduled, parked int64 }
+	lastActive int64
+	capacity   float64
+	// heads are those of all the queues of the request, and are fetched when the first is wanted.
+	heads       func() map[uint64]shard.Head
+	consumers   int32
+	unavailable bool // no node serves it, so its statistics are unknown
 }
+
+const (
+	// idleAfter is how long a queue must be left alone to have idle_since. By then its rates are zero too.
+	idleAfter = samplePeriod
+	// idleLayout is RabbitMQ's, which never writes Z.
+	idleLayout = "2006-01-02T15:04:05.000-07:00"
+)
 
 func (q *queue) describe(info *apitypes.QueueInfo, want wanted) any {
 	q.define(&info.QueueDefinition, want)
@@ -34,8 +46,12 @@ func (q *queue) describe(info *apitypes.QueueInfo, want wanted) any {
 			*apitypes.MessageCounts
 		}{&info.QueueDefinition, &info.MessageCounts}
 	}
-	info.Scheduled, info.Parked, info.Consumers = q.scheduled, q.parked, int(q.consumers)
-	info.Bytes, info.ReadyBytes, info.UnackedBytes = q.bytes, q.readyBytes, q.unackedBytes
+	info.Consumers = int(q.consumers)
+	info.Bytes, info.ReadyBytes, info.UnackedBytes = q.bytes.backlog, q.bytes.ready, q.bytes.unacked
+	info.ScheduledBytes, info.ParkedBytes = q.bytes.scheduled, q.bytes.parked
+	if q.Settings().Stream == nil {
+		q.describeFlow(info, want)
+	}
 	fillMessageStats(&q.meter, &info.Stats, want, (*meter).fillQueueStats)
 	if info.Ready > 0 && want.has(&info.OldestReadyAt) && (r.hasWildcard("queue") || r.flag("oldest")) {
 		info.OldestReadyAt = inspect.Oldest(r.broker, q.Queue)
@@ -48,6 +64,19 @@ func (q *queue) describe(info *apitypes.QueueInfo, want wanted) any {
 		info.ConsumerDetails = consumerDetails(q.subscribers())
 	}
 	return info
+}
+
+// describeFlow says whether messages move, and whether the consumers keep up.
+func (q *queue) describeFlow(info *apitypes.QueueInfo, want wanted) {
+	info.Capacity, info.Utilisation = &q.capacity, &q.capacity
+	if want.has(&info.IdleSince) && clock.Now()-q.lastActive >= idleAfter {
+		info.IdleSince = time.UnixMilli(q.lastActive).Format(idleLayout)
+	}
+	if info.Messages > 0 && want.has(&info.HeadTimestamp) {
+		if timestamp := q.heads()[q.ID].Timestamp; timestamp != 0 {
+			info.HeadTimestamp = &timestamp
+		}
+	}
 }
 
 func (q *queue) define(d *apitypes.QueueDefinition, want wanted) {
@@ -128,18 +157,30 @@ func (r *request) describeQueues(found ...*catalog.Queue) items {
 	if now := time.Now(); len(found) > 1 {
 		inspect = func(q *catalog.Queue) (shard.QueueState, bool) { return r.broker.InspectSince(q, now) }
 	}
+	var filled []*catalog.Queue
+	heads := sync.OnceValue(func() map[uint64]shard.Head { return r.broker.Heads(filled) })
 	for _, q := range found {
 		switch state, exists := inspect(q); {
 		case state.Away:
 			queues = append(queues, &queue{Queue: q, meter: meter{request: r}, unavailable: true})
 		case exists:
-			queues = append(queues, &queue{
-				Queue: q, meter: r.meterOf(q, queueReading(&state)), scheduled: state.Held, parked: state.Parked, consumers: int32(state.Consumers),
-				bytes: state.Bytes + state.UnackedBytes, readyBytes: state.Bytes, unackedBytes: state.UnsettledBytes(),
-			})
+			queues = append(queues, r.newQueue(q, &state, heads))
+			if state.Backlog() > 0 && q.Settings().Stream == nil {
+				filled = append(filled, q)
+			}
 		}
 	}
 	return describeEach(queues, (*queue).describe)
+}
+
+func (r *request) newQueue(defined *catalog.Queue, state *shard.QueueState, heads func() map[uint64]shard.Head) *queue {
+	q := &queue{
+		Queue: defined, meter: r.meterOf(defined, queueReading(state)), consumers: int32(state.Consumers),
+		lastActive: state.Active, capacity: state.Capacity.Rounded(clock.Now()), heads: heads,
+	}
+	q.bytes.backlog, q.bytes.ready, q.bytes.unacked = state.BacklogBytes(), state.ReadyBytes(), state.UnsettledBytes()
+	q.bytes.scheduled, q.bytes.parked = state.HeldBytes, state.ParkedBytes
+	return q
 }
 
 func listQueues(r *request) (any, error) {

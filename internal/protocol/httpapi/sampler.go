@@ -24,6 +24,7 @@ const (
 	connectionsClosedSlot
 	channelsOpenedSlot
 	channelsClosedSlot
+	queuesDeclaredSlot
 	queuesCreatedSlot
 	queuesDeletedSlot
 	memorySlot
@@ -98,7 +99,9 @@ func readVhosts(b *broker.Broker, all *inspect.Traffic, visit func(*catalog.Queu
 func (r *reading) addLengths(state *shard.QueueState) {
 	r[readySlot] += int64(state.Ready)
 	r[unackedSlot] += int64(state.Unsettled())
-	r[messagesSlot] += int64(state.Ready + state.Unacked + state.Held)
+	r[scheduledSlot] += int64(state.Held)
+	r[parkedSlot] += int64(state.Parked)
+	r[messagesSlot] += int64(state.Backlog())
 }
 
 func queueReading(state *shard.QueueState) reading {
@@ -112,12 +115,12 @@ func exchangeReading(flows map[inspect.ExchangeName]inspect.Flow, x *catalog.Exc
 	return reading{counters.Publish: int64(flow.In), counters.Deliver: int64(flow.Out)}
 }
 
-// churnReading includes the churn of queues, which every node counts for the whole cluster.
 func churnReading(churn connections.Churn) reading {
 	return reading{
 		connectionsOpenedSlot: int64(churn.ConnectionsOpened), connectionsClosedSlot: int64(churn.ConnectionsClosed),
 		channelsOpenedSlot: int64(churn.ChannelsOpened), channelsClosedSlot: int64(churn.ChannelsClosed),
-		queuesCreatedSlot: int64(churn.QueuesCreated), queuesDeletedSlot: int64(churn.QueuesDeleted),
+		queuesDeclaredSlot: int64(churn.QueuesDeclared),
+		queuesCreatedSlot:  int64(churn.QueuesCreated), queuesDeletedSlot: int64(churn.QueuesDeleted),
 	}
 }
 

@@ -27,7 +27,7 @@ type Server struct {
 	options Options
 	logger  *slog.Logger
 	routes  router
-	metrics http.Handler
+	metrics *metrics.Handler
 	console http.Handler
 	// consoleRoutes are the routes that shadow no name.
 	consoleRoutes router
@@ -65,9 +65,13 @@ func NewServer(b *broker.Broker, options Options) *Server {
 	}
 	s := &Server{broker: b, options: options, logger: options.Logger, routes: newRouter(allRoutes), started: time.Now()}
 	s.consoleRoutes, s.loading = s.routes.withoutShadowing(), make(chan struct{}, 1)
-	s.metrics = metrics.Handler(b, metrics.Options{Version: options.Version, PerObject: options.MetricsPerObject})
+	s.metrics = metrics.NewHandler(b, metrics.Options{Version: options.Version, PerObject: options.MetricsPerObject, KafkaVhost: options.KafkaVhost})
 	s.closing, s.stop = context.WithCancel(context.Background())
 	s.running.Go(s.sampleUntilClosed)
+	s.running.Go(func() {
+		<-s.closing.Done()
+		s.metrics.Close()
+	})
 	inspect.ServeNodeDescription(b, s.describeForPeer)
 	return s
 }

@@ -65,6 +65,7 @@ func (m *meter) fillLengths(l *apitypes.Lengths, want wanted) {
 	m.fill(want, lengths, &l.Messages, &l.MessagesDetails, messagesSlot)
 	m.fill(want, lengths, &l.Ready, &l.ReadyDetails, readySlot)
 	m.fill(want, lengths, &l.Unacked, &l.UnackedDetails, unackedSlot)
+	l.Scheduled, l.Parked = m.now[scheduledSlot], m.now[parkedSlot]
 }
 
 func (m *meter) fillQueueStats(s *apitypes.QueueStats, want wanted) {
@@ -101,6 +102,7 @@ func (m *meter) fillChurn(c *apitypes.Churn, want wanted) {
 	m.fill(want, churnRates, &c.ConnectionClosed, &c.ConnectionClosedDetails, connectionsClosedSlot)
 	m.fill(want, churnRates, &c.ChannelCreated, &c.ChannelCreatedDetails, channelsOpenedSlot)
 	m.fill(want, churnRates, &c.ChannelClosed, &c.ChannelClosedDetails, channelsClosedSlot)
+	m.fill(want, churnRates, &c.QueueDeclared, &c.QueueDeclaredDetails, queuesDeclaredSlot)
 	m.fill(want, churnRates, &c.QueueCreated, &c.QueueCreatedDetails, queuesCreatedSlot)
 	m.fill(want, churnRates, &c.QueueDeleted, &c.QueueDeletedDetails, queuesDeletedSlot)
 }

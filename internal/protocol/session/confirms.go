@@ -55,6 +55,8 @@ func (s *Session) confirmAt(seq broker.PublishSeq, refused []uint64) {
 			s.confirms = append(s.confirms, confirm{seq, q, q.numbered})
 		}
 	}
+	s.Client().CountPublished(&s.uncounted)
+	s.uncounted = counters.Published{}
 	clear(s.publishing)
 	s.publishing = s.publishing[:0]
 	s.sendConfirmsLocked() // it may be committed already, or have needed no commit

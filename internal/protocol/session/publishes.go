@@ -111,6 +111,7 @@ func (q *Publishes) PublishParsed(in *Incoming, tx *Transaction, m *message.Mess
 		_ = q.Hold(in, 0)
 	}
 	p.published = true
+	s.uncounted.Count(len(m.Body))
 	q.count(routed, in.Mandatory)
 	if tx != nil {
 		tx.messages.Add(1)
@@ -141,6 +142,7 @@ func (q *Publishes) shareCountsLocked() {
 	q.traffic[counters.Publish] += q.uncounted.publishes
 	q.traffic[counters.Return] += q.uncounted.returned
 	q.traffic[counters.Drop] += q.uncounted.dropped
+	q.session.uncounted.ToConfirm += q.numbered - q.submitted
 	q.submitted = q.numbered
 	q.uncounted.publishes, q.uncounted.returned, q.uncounted.dropped = 0, 0, 0
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/usagi-mq/usagi/internal/base/counters"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/protocol/sockio"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -52,9 +53,10 @@ type Session struct {
 	unblocked time.Time
 	reviewDue atomic.Bool // its consumers' permissions are to be checked again
 
-	publishing []*Publishes  // those with messages in the batch
-	toResume   []*Deliveries // those whose waiting consumers are to be resumed after the next submit
-	delivered  bool          // some Deliveries that has ended had sent a message, so Close must sync
+	publishing []*Publishes       // those with messages in the batch
+	uncounted  counters.Published // the messages in the batch
+	toResume   []*Deliveries      // those whose waiting consumers are to be resumed after the next submit
+	delivered  bool               // some Deliveries that has ended had sent a message, so Close must sync
 
 	// Guarded by the output lock. Only the reader changes the first two.
 	deliveries []*Deliveries

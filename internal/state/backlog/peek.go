@@ -79,6 +79,33 @@ func (q *Queue) BlockBefore(end uint64) (first uint64, found bool) {
 	return start(n - 1), true
 }
 
+// FirstIfTaken describes the first stored message, unless that is ready or was never delivered.
+func (q *Queue) FirstIfTaken(item *Item) bool {
+	if q.Empty() {
+		return false
+	}
+	e := q.extents[0]
+	position := e.first
+	for e.dead.has(int(position - e.first)) {
+		position++
+	}
+	if position >= q.cursor || q.isReady(position, item) {
+		return false
+	}
+	e.glance(item)
+	return true
+}
+
+// FirstReady is Head for an observer: it does not keep the block in the cache.
+func (q *Queue) FirstReady(item *Item) { q.head(item).glance(item) }
+
+// glance sets the item's Message, if that is in memory.
+func (e *extent) glance(item *Item) {
+	if e.block != nil {
+		item.Message, _ = e.block.At(int(item.Position - e.first))
+	}
+}
+
 // firstReady returns the first position, at or after from, that is requeued or ahead of the cursor.
 func (q *Queue) firstReady(from uint64) uint64 {
 	first := max(from, q.cursor)

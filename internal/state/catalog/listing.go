@@ -181,6 +181,7 @@ func queueFirst(a, b Binding) int {
 
 // Activity counts what has happened since the node started. Its counts never fall, not even when an object is deleted.
 type Activity struct {
+	QueuesDeclared               atomic.Uint64 // by clients, whether or not they existed, but not passively
 	QueuesCreated, QueuesDeleted atomic.Uint64
 	Routed                       atomic.Uint64 // a message counts once for each queue that it reaches
 }

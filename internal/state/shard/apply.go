@@ -169,6 +169,7 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 			}
 			if l.held() {
 				s.noteHeld(l, stored)
+				q.recent.Active = s.now()
 			}
 			if l.held() || stored.HasTTL() {
 				l.noteTimed()
@@ -177,7 +178,7 @@ func (s *Shard) applyEnqueue(fields *record.Reader, keepFrom int, imported bool)
 		if q.serving && !l.held() && !l.retried() {
 			q.traffic[counters.Publish]++
 			if arrived := stored.Time(); arrived != q.recent.Arrived {
-				q.recent.Arrived, q.recent.DeadLetters = arrived, stored.Died()
+				q.recent.Arrived, q.recent.DeadLetters, q.recent.Active = arrived, stored.Died(), s.now()
 			}
 		}
 		s.wake(q)

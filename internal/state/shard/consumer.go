@@ -110,6 +110,7 @@ func (s *Shard) Consume(id uint64, subscription Subscription, sink Sink) (*Consu
 	c := &Consumer{Subscription: subscription, Since: s.applied, shard: s, queue: q, sink: sink, seq: s.consumerSeq}
 	if q.consumers == nil {
 		q.consumers = btree.NewWithFreeListG(16, precedes, consumerNodes)
+		q.capacity = Capacity{Since: s.now(), Average: 1, KeepsUp: true}
 	}
 	q.consumers.ReplaceOrInsert(c)
 	q.exclusive = c.Exclusive
@@ -132,6 +133,7 @@ func (c *Consumer) Cancel() (last bool) {
 		return false
 	}
 	q.removeConsumer(c)
+	q.recent.Active = s.now()
 	s.forgetRemoteIfDone(c)
 	s.wake(q)
 	if q.consumers != nil {
@@ -160,7 +162,7 @@ func (c *Consumer) Resume() {
 func (q *liveQueue) removeConsumer(c *Consumer) {
 	q.consumers.Delete(c)
 	if q.consumers.Len() == 0 {
-		q.consumers = nil
+		q.consumers, q.capacity = nil, Capacity{}
 	}
 	c.seq, q.exclusive = 0, false
 	q.updateRotation(c)

@@ -8,9 +8,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
-// wake has a queue dispatched, and maintained, when the lock is released, unless neither could do anything.
+// wake has a queue dispatched, and maintained, when the lock is released, unless it has neither consumers nor a need for that.
 func (s *Shard) wake(q *liveQueue) {
-	if !q.woken && (len(q.rotation) > 0 || q.maintained) {
+	if !q.woken && (q.consumers != nil || q.maintained) {
 		q.woken = true
 		s.woken = append(s.woken, q)
 	}
@@ -31,9 +31,13 @@ func (s *Shard) dispatchWoken() {
 		if q.maintained {
 			s.runMaintenance(q)
 		}
+		if q.consumers != nil {
+			s.noteCapacity(q)
+		}
 	}
 	for i, c := range s.toFlush {
 		c.needsFlush, s.toFlush[i] = false, nil
+		c.queue.recent.Active = s.now()
 		c.sink.Flush()
 	}
 	s.woken, s.toFlush = s.woken[:0], s.toFlush[:0]

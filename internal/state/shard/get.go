@@ -38,7 +38,7 @@ func (s *Shard) GetRemote(id uint64, autoAck bool, remote RemoteSubscription, de
 
 func (s *Shard) getAndUnlock(c *Consumer, deliver func(*Delivery, int)) (found, again bool, err error) {
 	q := c.queue
-	q.used, q.recent.Fetched = s.monotonic(), s.now()
+	q.used, q.recent.Fetched, q.recent.Active = s.monotonic(), s.now(), s.now()
 	if q.ready.count == 0 {
 		q.traffic[counters.GetEmpty]++
 		s.unlock()

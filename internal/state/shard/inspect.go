@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
 // Counts describe a queue at one moment.
@@ -17,6 +18,9 @@ type QueueState struct {
 	Counts
 	Unacked      int
 	UnackedBytes int64
+	// HeldBytes is part of Bytes, and ParkedBytes is not.
+	HeldBytes, ParkedBytes int64
+	Capacity               Capacity
 	// A stream's unacked deliveries are counted here instead, since their messages are among its ready ones.
 	StreamUnacked      int
 	StreamUnackedBytes int64
@@ -35,15 +39,31 @@ type QueueState struct {
 // Length counts every message of the queue once, whatever its state.
 func (s *QueueState) Length() int { return s.Ready + s.Held + s.Parked + s.Unacked }
 
+// Backlog counts the messages that consumers have yet to finish and could work on now, so none that are held or parked.
+func (s *QueueState) Backlog() int { return s.Ready + s.Unacked }
+
+// ReadyBytes is the size of the bodies of the ready messages.
+func (s *QueueState) ReadyBytes() int64 { return s.Bytes - s.HeldBytes }
+
+// BacklogBytes is the size of the bodies of the messages that Backlog counts.
+func (s *QueueState) BacklogBytes() int64 { return s.ReadyBytes() + s.UnackedBytes }
+
+// DelaysByExpiry says that the queue's messages are meant to wait: nobody consumes them, and their time to live takes
+// them to a dead-letter exchange.
+func (s *QueueState) DelaysByExpiry(settings *backlog.Settings) bool {
+	return s.Consumers == 0 && settings.DeadLetter != nil && (settings.MessageTTL != backlog.Unlimited || s.Expiring)
+}
+
 // Unsettled counts the deliveries that consumers have yet to settle, whatever the type of the queue.
 func (s *QueueState) Unsettled() int { return s.Unacked + s.StreamUnacked }
 
 // UnsettledBytes is the size of the bodies of the deliveries that Unsettled counts.
 func (s *QueueState) UnsettledBytes() int64 { return s.UnackedBytes + s.StreamUnackedBytes }
 
-// RecentEvents are when things last happened to a queue that may be signs of trouble, in Unix
-// milliseconds, or zero if they have not since the node started.
+// RecentEvents are when things last happened to a queue, in Unix milliseconds, or zero if they have not since the
+// node started.
 type RecentEvents struct {
+	Active  int64 // a message came, went or was settled, a client used the queue, or it began to be served
 	Arrived int64 // a message came
 	// DeadLetters says that the last one to come was a dead letter.
 	DeadLetters bool
@@ -110,6 +130,7 @@ func (s *Shard) IsUnchanged(states map[uint64]QueueState) bool {
 func (q *liveQueue) state() QueueState {
 	state := QueueState{
 		Counts: q.counts(), Unacked: q.unacked.count, UnackedBytes: q.unacked.bytes, Traffic: q.traffic, RecentEvents: q.recent,
+		HeldBytes: q.waiting().bytes - q.ready.bytes, ParkedBytes: q.parked.bytes, Capacity: q.capacity,
 		Expiring: slices.ContainsFunc(q.lanes, func(l *lane) bool { return l.Expiring }),
 	}
 	if q.moves.stalled { // dead letters that wait for disk space
@@ -123,6 +144,22 @@ func (q *liveQueue) state() QueueState {
 		state.StreamUnacked, state.StreamUnackedBytes, state.Unacked, state.UnackedBytes = state.Unacked, state.UnackedBytes, 0, 0
 	}
 	return state
+}
+
+// ConsumerLag is how many of a stream's messages have yet to be sent to the consumer that is furthest behind.
+func (s *Shard) ConsumerLag(id uint64) (lag uint64) {
+	s.lock()
+	defer s.unlock()
+	q, err := s.find(id)
+	if err != nil || q.Stream == nil || q.consumers == nil {
+		return 0
+	}
+	first, end := q.streamLane().Front().Offset, q.streamLane().End().Offset
+	q.consumers.Ascend(func(c *Consumer) bool {
+		lag = max(lag, end-min(max(c.Cursor.at.Offset, c.Cursor.Offset, first), end))
+		return true
+	})
+	return lag
 }
 
 // Active says that the consumer is not waiting behind a single active one. A proxy that cannot tell returns its token

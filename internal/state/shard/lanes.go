@@ -75,10 +75,7 @@ type lane struct {
 	waitedBelow uint64 // positions below this have been here while no consumer could take them
 	expiryOf    uint64 // one more than the position that expires is for
 	expires     int64
-	head        struct { // as Oldest last found it
-		position uint64
-		time     int64
-	}
+	sightings   *sightings // nil until somebody asks for its head
 }
 
 // held says that its messages are not ready: they are held, parked or refused.

@@ -54,6 +54,7 @@ type leaderState struct {
 	unacked    tally // delivered, and not yet settled
 	traffic    counters.Counts
 	recent     RecentEvents
+	capacity   Capacity
 	highStreak int // how many messages in a row have left from above the lowest priority
 
 	consumers *btree.BTreeG[*Consumer] // the first is the one to make active; nil if there is none

@@ -92,7 +92,7 @@ func (s *Shard) createQueue(id uint64, definition Definition) {
 
 // define starts serving a queue, or goes on serving it, under a definition.
 func (s *Shard) define(q *liveQueue, definition *Definition) {
-	q.Definition, q.used, q.serving = definition, s.monotonic(), true
+	q.Definition, q.used, q.recent.Active, q.serving = definition, s.monotonic(), s.now(), true
 	if q.Stream != nil {
 		s.proposeExtentLimits(q)
 	}
@@ -208,7 +208,7 @@ func (s *Shard) Counts(id uint64) (Counts, error) {
 	if err != nil {
 		return Counts{}, err
 	}
-	q.used = s.monotonic()
+	q.used, q.recent.Active = s.monotonic(), s.now()
 	return q.counts(), nil
 }
 
@@ -232,5 +232,7 @@ func (s *Shard) Purge(id uint64) (int, error) {
 		}
 	}
 	s.dropped(q, drops.Purged, purged, nil)
+	q.recent.Active = s.now()
+	s.wake(q)
 	return purged, s.unlockAndSync()
 }

@@ -48,7 +48,7 @@ func (s *Shard) settle(settlements []settlement, v *verdict) {
 				s.applyOutcome(&done.Receipt, done.outcome)
 			}
 		}
-		c.lastSettled = s.now()
+		c.lastSettled, c.queue.recent.Active = s.now(), s.now()
 		c.queue.returnCredit(c, n)
 		s.wake(c.queue)
 		settlements = settlements[n:]
