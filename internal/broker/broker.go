@@ -63,6 +63,8 @@ type Broker struct {
 	bufferQuota *bufferquota.Quota
 
 	// For operators.
+	auditQueue     auditQueue
+	events         *events // nil unless they are published
 	discarded      *drops.Ledger
 	restarted      time.Time // see RestartedAt
 	failedMoves    [drops.Causes]atomic.Int64
@@ -138,6 +140,7 @@ func (b *Broker) Drain() {
 func (b *Broker) Close() error {
 	defer b.dirReleased()
 	if b.ctx.Err() == nil {
+		b.storeLastEntries()
 		b.prepareStop()
 	}
 	b.stop(errClosed)

@@ -10,6 +10,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker/connections"
 	"github.com/usagi-mq/usagi/internal/format/message"
+	"github.com/usagi-mq/usagi/internal/state/audit"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
@@ -27,6 +28,8 @@ type Client struct {
 
 	publisher      uint32 // the number that its messages carry; zero until it publishes
 	lastUnroutable string // the exchange at which a message last went nowhere
+
+	announced *announcedConnection // nil unless the node publishes events
 
 	submitted PublishSeq
 	committed atomic.Uint64
@@ -113,7 +116,8 @@ func (c *Client) Purge(name string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	purged, err := c.broker.handleOf(q).Purge()
+	entry := audit.Entry{Action: "messages.purged", Vhost: q.Vhost, Name: q.Name}
+	purged, err := c.broker.catalog.As(c.Principal()).RecordRemoval(entry, c.broker.handleOf(q).Purge)
 	return purged, QueueError(q, err)
 }
 

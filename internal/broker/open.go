@@ -40,8 +40,10 @@ func open(options Options) (b *Broker, err error) {
 		options:  options, logger: options.Logger, discarded: cmp.Or(options.Discarded, new(drops.Ledger)),
 		budget: shard.NewBudget(options.Sizes.Flush), stopped: make(chan struct{}),
 		movesPending: make(chan struct{}, 1), queuesIdle: make(chan struct{}, 1),
-		warnings: rate.Sometimes{Interval: 10 * time.Second},
+		warnings:   rate.Sometimes{Interval: 10 * time.Second},
+		auditQueue: auditQueue{wake: make(chan struct{}, 1), unstored: map[*repeatedRefusal]bool{}},
 	}
+	b.events = newEvents(b)
 	b.dir, err = openDataDir(options.FS, options.DataDir)
 	if err != nil {
 		return b, err
@@ -52,7 +54,7 @@ func open(options Options) (b *Broker, err error) {
 	b.ctx, b.stop = context.WithCancelCause(context.Background())
 	b.dirHeld, b.dirReleased = context.WithCancel(context.Background())
 	b.alarms = alarms.New(alarms.Options{
-		FS: b.dir.fs, DataDir: options.DataDir, Logger: b.logger, Budget: b.budget,
+		FS: b.dir.fs, DataDir: options.DataDir, Logger: b.logger, Budget: b.budget, Changed: b.events.announceAlarm,
 		MemoryWatermark: options.MemoryWatermark, DiskFreeLimit: options.DiskFreeLimit, Reserve: options.Sizes.Reserve, Tick: options.Sizes.Tick,
 	})
 	b.connections = connections.NewRegistry(connections.Limits{Connections: options.MaxConnections, Channels: options.MaxChannels}, b.usageElsewhere)
@@ -88,7 +90,7 @@ func (b *Broker) newHost(in *raftgroup.Cluster) *raftgroup.Host {
 
 func (b *Broker) catalogOptions() catalog.Options {
 	return catalog.Options{
-		Logger: b.logger, AccessChanged: b.accessChanged,
+		Logger: b.logger, AccessChanged: b.accessChanged, Auditing: b.auditing(),
 		FinishMoves: func(q *catalog.Queue) error { return b.handleOf(q).FinishMoves() },
 		QueueType:   b.options.QueueType, ConsumerTimeout: b.options.ConsumerTimeout.Milliseconds(), Hashing: b.options.Hashing,
 		ReplayHistory: b.replayHistory, VhostDefaults: b.options.VhostDefaults, Limits: b.options.Limits,
@@ -108,7 +110,9 @@ func definitionOf(q *catalog.Queue) shard.Definition {
 
 func (b *Broker) run() (err error) {
 	b.catalog.Start()
-	b.auth = auth.New(b.ctx, auth.Options{Catalog: b.catalog, LoopbackUsers: b.options.LoopbackUsers, Backends: b.options.LoginBackends})
+	b.auth = auth.New(b.ctx, auth.Options{
+		Catalog: b.catalog, Decided: b.loginDecided, LoopbackUsers: b.options.LoopbackUsers, Backends: b.options.LoginBackends,
+	})
 	b.start()
 	b.workers.Go(func() {
 		defer close(b.stopped)
@@ -134,6 +138,10 @@ func (b *Broker) run() (err error) {
 	b.alarms.Check()
 	b.workers.Go(b.runMover)
 	b.workers.Go(b.deleteIdle)
+	b.workers.Go(b.storeQueuedEntries)
+	if b.events != nil {
+		b.workers.Go(b.events.run)
+	}
 	return nil
 }
 
@@ -143,6 +151,9 @@ type SeedError struct{ error }
 func (e SeedError) Unwrap() error { return e.error }
 
 func (b *Broker) seed() error {
+	if err := b.events.addExchange(); err != nil { // first, since the definitions may bind to it
+		return err
+	}
 	if b.options.Definitions == nil {
 		return b.catalog.Seed(*b.options.Seed)
 	}

@@ -63,6 +63,11 @@ type Options struct {
 	// DiskFreeLimit is the bytes of free disk below which publishers are blocked.
 	DiskFreeLimit int64
 
+	// NoAudit keeps what is done through this node out of the audit trail.
+	NoAudit bool
+	// EventVhost, unless it is empty, is where the node publishes its events, to [catalog.EventExchange].
+	EventVhost string
+
 	// Discarded is where it counts drops. It may do so before Open returns, and even if that fails.
 	Discarded *drops.Ledger
 

@@ -43,12 +43,13 @@ func (b *Broker) closeQueue(q *catalog.Queue, ifUnused, ifEmpty bool) (messages 
 	if err != nil {
 		return 0, err
 	}
-	b.keepDeadLetters(q, closed)
+	b.noteClosed(q, closed)
 	return closed.Messages, nil
 }
 
-// keepDeadLetters has the catalog leave a remnant of a closed queue that still has some.
-func (b *Broker) keepDeadLetters(q *catalog.Queue, closed shard.Closed) {
+// noteClosed tells the catalog what a closed queue had, and has it leave a remnant of one that still has dead letters.
+func (b *Broker) noteClosed(q *catalog.Queue, closed shard.Closed) {
+	q.ClosedWith(closed.Messages)
 	if closed.Remnant {
 		b.logger.Warn("a deleted queue's dead letters wait for disk space", "vhost", q.Vhost, "queue", q.Name, "kept_in", q.LeaveRemnant())
 	}

@@ -38,6 +38,9 @@ func (c *Client) Register(handle connections.Handle) (err error) {
 		c.broker.connections.Remove(c.entry)
 		c.entry, err = nil, errMaintenance
 	}
+	if err == nil {
+		c.announceOpened()
+	}
 	return err
 }
 
@@ -47,12 +50,19 @@ func (c *Client) CountPublished(more *counters.Published) {
 }
 
 // OpenChannel counts a channel of a registered client, unless that would pass a limit.
-func (c *Client) OpenChannel() error {
-	return c.broker.connections.OpenChannel(c.entry, c.broker.options.Name)
+func (c *Client) OpenChannel(number uint16) error {
+	err := c.broker.connections.OpenChannel(c.entry, c.broker.options.Name)
+	if err == nil {
+		c.announceChannel(number, true)
+	}
+	return err
 }
 
 // CloseChannel undoes an OpenChannel.
-func (c *Client) CloseChannel() { c.broker.connections.CloseChannel(c.entry) }
+func (c *Client) CloseChannel(number uint16) {
+	c.broker.connections.CloseChannel(c.entry)
+	c.announceChannel(number, false)
+}
 
 // Close deletes the client's exclusive queues, and takes its connection off the list.
 func (c *Client) Close() error {
@@ -63,6 +73,7 @@ func (c *Client) Close() error {
 	}
 	err := c.Access.Close()
 	if c.entry != nil {
+		c.announceClosed()
 		c.broker.connections.Remove(c.entry)
 		c.entry = nil
 	}

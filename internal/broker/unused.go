@@ -85,7 +85,7 @@ func (b *Broker) deleteIdle() {
 				closeIdle := func(q *catalog.Queue) bool {
 					closed, err := s.CloseIdle(q.ID)
 					if err == nil {
-						b.keepDeadLetters(q, closed)
+						b.noteClosed(q, closed)
 					}
 					return err == nil
 				}

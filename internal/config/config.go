@@ -57,6 +57,7 @@ type Config struct {
 	Kafka   KafkaSettings
 	Cluster Cluster
 	Log     Log
+	Audit   Audit
 
 	Files   []string // those that were read, in order
 	Notices []Notice

@@ -18,7 +18,7 @@ const (
 
 // keys are those that usagi honours. The tables in docs/configuration.md and docs/tls.md follow from them.
 var keys = slices.Concat(protocolKeys(), tcpKeys, accessKeys, limitKeys, httpKeys, logKeys, amqpTLSKeys, certificateKeys, clusterKeys, discoveryKeys,
-	vhostDefaultKeys, clusterLimitKeys, interceptorKeys,
+	vhostDefaultKeys, clusterLimitKeys, interceptorKeys, auditKeys,
 	undocumented(tlsKeys("management.ssl", "rabbitmq_management.ssl_config rabbitmq_management.ssl_config.ssl_opts",
 		func(d *draft) *tlsDraft { return &d.http.tls })),
 	undocumented(tlsKeys("management.listener.ssl_opts", "rabbitmq_management.listener.ssl_opts",

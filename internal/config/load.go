@@ -155,6 +155,7 @@ func (d *draft) set(k *key, e entry) {
 
 func (d *draft) finish(m Machine, flags Flags) {
 	d.listen(flags)
+	d.finishAudit()
 	d.finishKafka(flags)
 	d.finishCluster(m, flags.Cluster)
 	d.finishLog()

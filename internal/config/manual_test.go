@@ -21,6 +21,7 @@ func TestTheManualListsTheKeys(t *testing.T) {
 		"../../docs/access.md":        {vhostDefaultKeys},
 		"../../docs/limits.md":        {clusterLimitKeys},
 		"../../docs/routing.md":       {interceptorKeys},
+		"../../docs/audit.md":         {auditKeys},
 		"../../docs/kafka.md":         {kafkaKeys},
 		"../../docs/cluster.md":       {clusterKeys, discoveryKeys},
 	} {

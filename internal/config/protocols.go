@@ -81,7 +81,7 @@ func ListedProtocol(name string) string {
 func BuiltInPlugins() []string {
 	plugins := strings.Fields(`rabbitmq_auth_mechanism_ssl rabbitmq_consistent_hash_exchange rabbitmq_delayed_message_exchange
 		rabbitmq_peer_discovery_common rabbitmq_peer_discovery_k8s rabbitmq_shovel rabbitmq_shovel_management
-		rabbitmq_random_exchange rabbitmq_recent_history_exchange rabbitmq_sharding`)
+		rabbitmq_event_exchange rabbitmq_random_exchange rabbitmq_recent_history_exchange rabbitmq_sharding`)
 	for _, p := range Protocols {
 		plugins = append(plugins, p.plugins...)
 	}

@@ -74,7 +74,7 @@ var formationKeys = []key{
 // They tune Erlang, its storage or its cluster, or belong to a feature that usagi lacks. The settings
 // of an auth backend are here, since they act only if auth_backends names it.
 const unusedKeys = `
-{mqtt,stomp,web_mqtt,web_stomp,stream,shovel,federation,event_exchange,tracing,aws,amqp1_0}.**
+{mqtt,stomp,web_mqtt,web_stomp,stream,shovel,federation,tracing,aws,amqp1_0}.** event_exchange.protocol
 {auth_ldap,auth_http,auth_oauth2,auth_cache,credentials_obfuscation,sysmon_handler,raft,distribution}.**
 {quorum_queue,metadata_store}.** message_interceptors.outgoing.timestamp.enabled
 default_policies.operator.*.{max_in_memory_bytes,max_in_memory_length,classic_queues.*}

@@ -63,6 +63,9 @@ func open(settings config.Config, options Options, waiting func(reason string)) 
 		return nil, errors.Join(err, b.Close())
 	}
 	warnOfPublicPasswords(b, options.Logger)
+	if settings.Audit.Off {
+		options.Logger.Warn("what is done through this node is left out of the audit trail, since audit.enabled is false")
+	}
 	return b, nil
 }
 
@@ -82,6 +85,7 @@ func coreOptions(settings config.Config, options Options, waiting func(reason st
 		FS: options.FS, DataDir: settings.DataDir, Logger: options.Logger, Name: settings.Name, Cluster: member, PeerCalls: admin.PeerCalls,
 		Starting: options.Starting,
 		Seed:     new(initialDefinitions(settings.Seed)), LoopbackUsers: settings.LoopbackUsers, LoginBackends: options.LoginBackends, Hashing: settings.Hashing,
+		NoAudit: settings.Audit.Off, EventVhost: settings.Audit.EventVhost,
 		QueueType: settings.QueueType, ConsumerTimeout: settings.ConsumerTimeout,
 		VhostDefaults: vhostDefaults(settings.VhostDefaults), Interceptors: settings.Interceptors,
 		Limits:         catalog.ClusterLimits{Most: settings.ClusterLimits.Most, DisabledTypes: settings.ClusterLimits.DisabledTypes},

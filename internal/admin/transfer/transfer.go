@@ -336,3 +336,10 @@ func (t *Transfer) summary() apitypes.Transfer {
 	slices.SortFunc(report.Skipped, func(a, b apitypes.Share) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.Reason, b.Reason)) })
 	return report
 }
+
+// Abandon ends a transfer that will not be run.
+func (t *Transfer) Abandon() {
+	if t.scan != nil {
+		t.scan.Close()
+	}
+}

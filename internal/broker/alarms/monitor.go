@@ -60,6 +60,8 @@ type Options struct {
 	DataDir string
 	Logger  *slog.Logger
 	Budget  *shard.Budget
+	// Changed, unless it is nil, is told when this node's alarm for memory or disk is raised or cleared. It must not block.
+	Changed func(resource string, raised bool)
 
 	MemoryWatermark, DiskFreeLimit int64
 	Reserve                        int64         // the disk that is kept for work which frees disk
@@ -188,6 +190,9 @@ func (m *Monitor) checkDiskLocked() {
 }
 
 func (m *Monitor) report(resource string, raised bool, figures ...any) {
+	if m.options.Changed != nil {
+		m.options.Changed(resource, raised)
+	}
 	if raised {
 		m.options.Logger.Warn(resource+" alarm raised: publishers are blocked", figures...)
 	} else {

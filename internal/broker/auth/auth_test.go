@@ -119,7 +119,7 @@ func TestEachMechanismLogsInOnceOrSaysWhyNot(t *testing.T) {
 			{Anonymous, "", "", here, ""},
 			{"UNKNOWN", "\x00guest\x00guest", "", here, "not well formed"},
 		} {
-			e := a.Begin(c.mechanism, c.address)
+			e := a.Begin("amqp", c.mechanism, c.address)
 			e.CertificateUser = c.certificate
 			_, done, err := e.Respond([]byte(c.response))
 			accepted := c.cause == ""

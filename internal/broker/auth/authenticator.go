@@ -11,6 +11,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/state/audit"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -28,6 +29,8 @@ type Options struct {
 	LoopbackUsers []string
 	// Backends are asked after the built-in ones.
 	Backends []Backend
+	// Decided, unless it is nil, is told of each login, and of why it was refused if it was. It must not block.
+	Decided func(user string, from audit.Origin, refusal string)
 }
 
 // An Authenticator decides the logins of one node.
@@ -36,27 +39,47 @@ type Authenticator struct {
 	catalog           *catalog.Catalog
 	loopbackUsers     []string
 	backends          []Backend
+	decided           func(user string, from audit.Origin, refusal string)
 	accepted, refused atomic.Uint64
 }
 
 // New returns an Authenticator. The end of ctx cuts short its delays and its backends' requests.
 func New(ctx context.Context, o Options) *Authenticator {
-	return &Authenticator{ctx: ctx, catalog: o.Catalog, loopbackUsers: o.LoopbackUsers, backends: chain(o)}
+	if o.Decided == nil {
+		o.Decided = func(string, audit.Origin, string) {}
+	}
+	return &Authenticator{ctx: ctx, catalog: o.Catalog, loopbackUsers: o.LoopbackUsers, backends: chain(o), decided: o.Decided}
 }
 
 // LogIn decides a client's login, and counts it.
 func (a *Authenticator) LogIn(c Credentials) (catalog.Principal, error) {
 	began := time.Now()
 	p, err := a.decide(c)
+	if err != nil && a.isSwapped(c) {
+		c.User, err = c.Password, refusal.New(refusal.Denied, "the user's name and the password have changed places")
+	}
+	origin := audit.Origin{Protocol: c.Protocol, Address: c.Address}
 	if err == nil {
 		a.accepted.Add(1)
+		a.decided(p.Name, origin, "")
+		p.Origin = origin
 		return p, nil
 	}
+	a.decided(c.User, origin, strings.TrimSuffix(err.Error(), guestAdvice))
 	if !c.Certified {
 		clock.Pause(a.ctx, refusalTime-time.Since(began))
 	}
 	a.refused.Add(1)
 	return catalog.Principal{}, err
+}
+
+// isSwapped finds a refused name that is really a password, and so must reach neither the log nor the audit trail.
+func (a *Authenticator) isSwapped(c Credentials) bool {
+	if _, exists := a.catalog.User(c.User); exists {
+		return false
+	}
+	_, err := internalUsers{a.catalog}.Authenticate(a.ctx, Credentials{User: c.Password, Password: c.User, Address: c.Address})
+	return err == nil
 }
 
 func (a *Authenticator) decide(c Credentials) (catalog.Principal, error) {

@@ -12,6 +12,8 @@ type Credentials struct {
 	User, Password string
 	// Certified says that a verified certificate names the User, so that there is no Password to check.
 	Certified bool
+	// Protocol is one of those of an [audit.Origin].
+	Protocol string
 	// Address is the client's, with its port.
 	Address string
 	// Proxied says that a proxy has given the Address. Such a client is never taken to be on this machine.

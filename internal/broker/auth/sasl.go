@@ -39,8 +39,8 @@ type Exchange struct {
 }
 
 // Begin starts an exchange with the client at address. The caller has checked that it offers the mechanism.
-func (a *Authenticator) Begin(mechanism, address string) *Exchange {
-	return &Exchange{Credentials: Credentials{Address: address}, authenticator: a, next: Mechanisms[mechanism]}
+func (a *Authenticator) Begin(protocol, mechanism, address string) *Exchange {
+	return &Exchange{Credentials: Credentials{Protocol: protocol, Address: address}, authenticator: a, next: Mechanisms[mechanism]}
 }
 
 // Respond takes the client's next response. Unless the exchange is then done, the client must be sent the challenge.

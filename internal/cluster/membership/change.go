@@ -5,11 +5,13 @@ import (
 	"context"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/format/record"
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
+	"github.com/usagi-mq/usagi/internal/state/audit"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -167,16 +169,37 @@ func (n *Node) notePropagated(revision uint64) {
 
 // changeLayout revises the layout, and returns the result. revise may be called more than once.
 func (n *Node) changeLayout(revise func(*Layout) error) (l *Layout, _ error) {
-	err := n.catalog.ChangeLayout(func(old []byte) (_ []byte, err error) {
+	err := n.catalog.ChangeLayout(func(old []byte) (_ []byte, _ []audit.Entry, err error) {
 		l, err = decodeLayout(old)
-		if err == nil {
-			err = revise(l)
+		if err != nil {
+			return nil, nil, err
 		}
-		if err != nil || bytes.Equal(l.encode(), old) {
-			return nil, err
+		before := slices.Clone(l.Members)
+		if err := revise(l); err != nil || bytes.Equal(l.encode(), old) {
+			return nil, nil, err
 		}
 		l.Version++
-		return l.encode(), nil
+		return l.encode(), membershipChanges(before, l), nil
 	})
 	return l, err
+}
+
+// membershipChanges describes for the audit trail who has left, joined or changed state.
+func membershipChanges(before []Member, after *Layout) (entries []audit.Entry) {
+	add := func(action string, m Member, details ...any) {
+		entries = append(entries, audit.Entry{Kind: audit.Administration, Action: action, Name: m.Name, Details: audit.Details(details...)})
+	}
+	for _, m := range before {
+		if now := after.Member(m.ID); now == nil {
+			add("member.left", m, "address", m.Address)
+		} else if now.State != m.State {
+			add("member.changed", m, "state", now.State)
+		}
+	}
+	for _, m := range after.Members {
+		if !slices.ContainsFunc(before, func(old Member) bool { return old.ID == m.ID }) {
+			add("member.joined", m, "address", m.Address)
+		}
+	}
+	return entries
 }

@@ -221,5 +221,5 @@ func (ch *channel) forget() {
 	ch.past.Add(&ch.traffic)
 	ch.out.Unlock()
 	ch.recent = nil
-	ch.client.CloseChannel()
+	ch.client.CloseChannel(ch.id)
 }

@@ -174,7 +174,7 @@ func (c *connection) openChannel(frame amqpwire.Frame) error {
 		return raise(amqpwire.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)",
 			len(c.channels), c.channelMax)
 	}
-	if err := c.client.OpenChannel(); err != nil {
+	if err := c.client.OpenChannel(frame.Channel); err != nil {
 		return during(m.ID(), err)
 	}
 	ch := &channel{connection: c, id: frame.Channel, prefetch: c.server.options.Prefetch}

@@ -10,6 +10,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/state/audit"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -37,7 +38,7 @@ func (c *connection) logIn() (who catalog.Principal, err error) {
 
 // runSASL carries each challenge in connection.secure, until the login is accepted or refused.
 func (c *connection) runSASL(start *amqpwire.ConnectionStartOk) (nobody catalog.Principal, _ error) {
-	exchange := c.server.broker.Auth().Begin(c.mechanism, c.socket.RemoteAddr().String())
+	exchange := c.server.broker.Auth().Begin(audit.AMQP, c.mechanism, c.socket.RemoteAddr().String())
 	exchange.Proxied = listener.IsProxied(c.socket)
 	if certificate := c.certificate(); certificate != nil {
 		exchange.CertificateUser = c.server.options.CertificateUser(certificate)

@@ -46,7 +46,7 @@ func changing(tag string, rights ...right) requirement { return requirement{tag,
 var requirements = map[string]requirement{
 	"cluster": {tag: monitoring}, "shovels": {tag: shovelViewer},
 	"vhosts": {tag: administrator}, "vhost": {tag: administrator}, "users": {tag: administrator}, "user": {tag: administrator},
-	"definitions": {tag: administrator}, "backup": {tag: administrator},
+	"definitions": {tag: administrator}, "backup": {tag: administrator}, "audit": {tag: administrator},
 	"messages": {rights: []right{mayRead("name")}}, "delayed": {rights: []right{mayRead("name")}},
 
 	"declare-queue": changing("", mayConfigure("name")), "delete-queue": changing("", mayConfigure("name")),

@@ -22,6 +22,7 @@ var pages = map[string]page{
 	"cluster": {"cluster", showCluster, false},
 	"explain": {"explain", showExplanation, false},
 	"drops":   {"drops", showDrops, false},
+	"audit":   {"audit", showAudit, false},
 	"map":     {"map", showMap, false},
 
 	"queues":        {"queues", listQueues, false},
@@ -90,7 +91,7 @@ var menu = []struct {
 	entries []entry
 }{
 	{"", []entry{{"Overview", "./", "o"}, {"Cluster", "cluster", "l"}}},
-	{"Diagnose", []entry{{"Doctor", "doctor", "d"}, {"Explain", "explain", "x"}, {"Drops", "drops", "r"}}},
+	{"Diagnose", []entry{{"Doctor", "doctor", "d"}, {"Explain", "explain", "x"}, {"Drops", "drops", "r"}, {"Audit", "audit", "a"}}},
 	{"Routing", []entry{{"Queues", "queues", "q"}, {"Exchanges", "exchanges", "e"}, {"Topics", "topics", "t"}, {"Map", "map", "m"}}},
 	{"Clients", []entry{{"Connections", "connections", "c"}, {"Channels", "channels", "h"}, {"Consumers", "consumers", "n"},
 		{"Shovels", "shovels", "s"}}},

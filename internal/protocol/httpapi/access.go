@@ -5,6 +5,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker/auth"
+	"github.com/usagi-mq/usagi/internal/state/audit"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -46,10 +47,11 @@ func (r *request) logIn() (err error) {
 			r.caller.Name = r.consoleLogin.Name // for the log
 			return r.refuse(err.Error())
 		}
+		r.caller.Origin.Address = r.RemoteAddr
 		return nil
 	}
 	if name, password, given := r.BasicAuth(); given {
-		r.caller.Principal, err = r.broker.Auth().LogIn(auth.Credentials{User: name, Password: password, Address: r.RemoteAddr})
+		r.caller.Principal, err = r.broker.Auth().LogIn(auth.Credentials{User: name, Password: password, Protocol: audit.HTTP, Address: r.RemoteAddr})
 		if err == nil {
 			return nil
 		}
@@ -65,6 +67,7 @@ func (r *request) authorise(needed tag) error {
 	case needed == anyone:
 		return nil
 	case !r.caller.has(management):
+		r.broker.RecordRefusal(r.caller.Principal, "", "the user has no tag for the HTTP API")
 		return r.refuse(requirements[management].refusal)
 	case needed > observer && !r.caller.has(needed):
 		return r.refuse(requirements[needed].refusal)

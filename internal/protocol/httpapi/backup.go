@@ -14,6 +14,9 @@ func sendBackup(r *request) (any, error) {
 	if r.Method == http.MethodHead {
 		return status(http.StatusOK), nil
 	}
+	if err := r.recordExport("backup.taken"); err != nil {
+		return nil, err
+	}
 	began := time.Now()
 	pinned, err := backup.Begin(r.Context(), r.broker, r.server.options.Version)
 	if err != nil {

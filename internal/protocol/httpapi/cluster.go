@@ -8,6 +8,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/audit"
 )
 
 // clusterRoutes show the cluster and change it. They have {member} for {node}, since the core's refusal of
@@ -114,8 +115,14 @@ func (r *request) operate(what string, run operation) (any, error) {
 func (r *request) logged(ctx context.Context, what string, run operation, progress func(membership.Progress)) error {
 	logger := r.server.logger.With("operation", what[:min(len(what), 512)], "user", r.caller.Name)
 	logger.Info("an operation on the cluster was asked for")
+	record := r.editor().NewRecord(audit.Entry{Kind: audit.Administration, Action: "cluster.requested", Details: audit.Details("operation", what)})
+	if err := r.catalog.Store(record); err != nil {
+		return err
+	}
 	err := run(r.broker.Cluster(), ctx, progress)
 	if err != nil {
+		record.Details = audit.Details("operation", what, "error", err)
+		_ = r.catalog.Store(record) // or else only the log has the cause
 		logger.Warn("an operation on the cluster did not finish", "cause", err.Error())
 	} else {
 		logger.Info("an operation on the cluster has finished")

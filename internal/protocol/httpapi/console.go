@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker/auth"
+	"github.com/usagi-mq/usagi/internal/state/audit"
 )
 
 // Mount routes to the console every path of the public listeners except /api and /metrics, with the path prefix removed. Call
@@ -40,7 +41,7 @@ func (w pageWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 // checks the user again for each request, and responds with 401 once they are gone or have another password, or if they may
 // not connect from the request's address.
 func (s *Server) LogIn(name, password, peer string) (_ http.Handler, accepted bool) {
-	who, err := s.broker.Auth().LogIn(auth.Credentials{User: name, Password: password, Address: peer})
+	who, err := s.broker.Auth().LogIn(auth.Credentials{User: name, Password: password, Protocol: audit.Console, Address: peer})
 	if err != nil {
 		s.logRefusal(peer, "the console's login", err.Error())
 		return nil, false

@@ -21,8 +21,8 @@ var controlRoutes = []route{
 	{"PUT", "/api/usagi/maintenance", administrator, setMaintenance},
 	{"DELETE", "/api/usagi/maintenance", administrator, setMaintenance},
 	{"PUT", "/api/usagi/log-level", administrator, setLogLevel},
-	{"PUT", "/api/usagi/memory-watermark", administrator, setThreshold("memory watermark", 1, (*alarms.Monitor).SetMemoryWatermark)},
-	{"PUT", "/api/usagi/disk-free-limit", administrator, setThreshold("disk free limit", 1e6, (*alarms.Monitor).SetDiskFreeLimit)},
+	{"PUT", "/api/usagi/memory-watermark", administrator, setThreshold("vm_memory_high_watermark", 1, (*alarms.Monitor).SetMemoryWatermark)},
+	{"PUT", "/api/usagi/disk-free-limit", administrator, setThreshold("disk_free_limit", 1e6, (*alarms.Monitor).SetDiskFreeLimit)},
 	{"POST", "/api/usagi/authenticate", administrator, tryPassword},
 	{"POST", "/api/usagi/users/{name}", administrator, addUser},
 	{"PATCH", "/api/usagi/users/{name}", administrator, patchUser},
@@ -55,7 +55,7 @@ func setThreshold(name string, mostRelative float64, set func(*alarms.Monitor, i
 			return nil, err
 		}
 		bytes := amount.Of(r.broker.Options().TotalMemory)
-		r.server.logger.Info(name+" set", "bytes", bytes, "user", r.caller.Name)
+		r.recordLater("node.configured", r.nodeName(), name, bytes)
 		set(r.broker.Alarms(), bytes)
 		return noContent, nil
 	}
@@ -80,6 +80,7 @@ func setLogLevel(r *request) (any, error) {
 		return nil, refusal.New(refusal.Unsupported, "this node's log belongs to the program that has embedded it")
 	default:
 		r.server.logger.Warn("setting the log level", "to", name, "user", r.caller.Name)
+		r.recordLater("node.configured", r.nodeName(), "log.level", name)
 		set(level)
 		return noContent, nil
 	}
@@ -145,6 +146,7 @@ func shutDown(r *request) (any, error) {
 		return nil, refusal.New(refusal.Unsupported, "this node cannot be stopped through the API")
 	}
 	r.server.logger.Info("asked to stop", "user", r.caller.Name)
+	r.recordLater("node.stopped", r.nodeName())
 	defer stop()
 	if r.query.Get("wait") != "true" {
 		return status(http.StatusAccepted), nil

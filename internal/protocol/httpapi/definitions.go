@@ -30,6 +30,9 @@ func (r *request) define(body *definitions.Entry, d catalog.Definitions) error {
 }
 
 func exportDefinitions(r *request) (any, error) {
+	if err := r.recordExport("definitions.exported"); err != nil {
+		return nil, err
+	}
 	file := object{
 		"rabbit_version": config.CompatibleVersion, "rabbitmq_version": config.CompatibleVersion, "usagi_version": r.server.options.Version,
 		"product_name": config.CompatibleProduct, "product_version": config.CompatibleVersion,

@@ -24,6 +24,7 @@ var diagnosticRoutes = []route{
 	{"POST", "/api/usagi/queues/{vhost}/{queue}/explain", management, explain},
 	{"GET", "/api/usagi/drops", management, listDrops},
 	{"GET", "/api/usagi/drops/{vhost}", management, listDrops},
+	{"GET", "/api/usagi/audit", administrator, listAudit},
 	{"GET", "/api/usagi/doctor", management, showDiagnosis},
 	{"GET", "/api/usagi/doctor/{vhost}", management, showDiagnosis},
 	{"GET", "/api/usagi/queues/{vhost}/{queue}/messages", management, peek},

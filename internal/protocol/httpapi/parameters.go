@@ -101,7 +101,7 @@ func deleteGlobalParameter(r *request) (any, error) {
 	if err := r.checkGlobal(); err != nil {
 		return nil, err
 	}
-	return afterDelete(r.catalog.DeleteParameter(r.PathValue("name")))
+	return afterDelete(r.editor().DeleteParameter(r.PathValue("name")))
 }
 
 func showClusterName(r *request) (any, error) { return object{"name": r.broker.ClusterName()}, nil }

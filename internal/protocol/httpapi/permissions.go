@@ -78,7 +78,7 @@ func deleteTopicPermissions(r *request) (any, error) {
 		return nil, errNotFound
 	}
 	if r.hasWildcard("exchange") {
-		return afterDelete(r.catalog.ClearTopicPermissions(r.PathValue("user"), r.vhost(), r.PathValue("exchange")))
+		return afterDelete(r.editor().ClearTopicPermissions(r.PathValue("user"), r.vhost(), r.PathValue("exchange")))
 	}
-	return afterDelete(r.catalog.ClearTopicPermissions(r.PathValue("user"), r.vhost()))
+	return afterDelete(r.editor().ClearTopicPermissions(r.PathValue("user"), r.vhost()))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/admin/preview"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/audit"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -55,11 +56,11 @@ func (r *request) changer() changer {
 	if r.preview != nil {
 		return dryRun{r.preview, r}
 	}
-	return realRun{r.catalog, r}
+	return realRun{r.editor(), r}
 }
 
 type realRun struct {
-	*catalog.Catalog
+	*catalog.Editor
 	r *request
 }
 
@@ -75,6 +76,12 @@ func (run realRun) disconnect(connections []*connection) {
 	tokens := map[uint64]bool{}
 	for _, c := range connections {
 		tokens[c.Token] = true
+	}
+	if len(connections) > 0 {
+		run.r.broker.RecordLater(run.r.caller.Principal, audit.Entry{
+			Kind: audit.Definitions, Action: "connection.closed", Vhost: connections[0].Vhost, Name: connections[0].Name,
+			Details: audit.Details("user", connections[0].User, "connections", len(connections)),
+		})
 	}
 	inspect.CloseConnections(run.r.broker, tokens, cmp.Or(run.r.Header.Get("X-Reason"), "Closed via management plugin"))
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/admin/metrics"
 	"github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/state/audit"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -194,6 +195,7 @@ func (r *request) dispatch(by listenerKind) (any, error) {
 func (r *request) serveRoute(found *route, by listenerKind) (any, error) {
 	if by == viaOwnerSocket || by == viaMetricsPort {
 		r.caller.Principal = catalog.Owner
+		r.caller.Origin.Protocol = audit.Socket
 	} else if found.needs != anyone {
 		if err := r.logIn(); err != nil {
 			return nil, err

@@ -6,6 +6,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/admin/transfer"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/audit"
 )
 
 // serveTransfer makes the handler that replays, moves or deletes messages. With ?progress=true it sends one report per line.
@@ -18,7 +19,7 @@ func serveTransfer(action transfer.Action) func(*request) (any, error) {
 		err = r.asClient(func(c *broker.Client) error {
 			t, err := r.planTransfer(c, action, chosen)
 			if err == nil {
-				reply, err = r.runTransfer(action, t)
+				reply, err = r.runTransfer(action, chosen, t)
 			}
 			return err
 		})
@@ -58,22 +59,44 @@ func (r *request) selection() (s apitypes.Selection, _ error) {
 	return s, body.Err()
 }
 
-func (r *request) runTransfer(action transfer.Action, t *transfer.Transfer) (any, error) {
-	show := func(apitypes.Transfer) {}
-	if r.flag("progress") {
-		send := r.sendLines()
-		show = func(report apitypes.Transfer) { send(report) }
+var transferActions = map[transfer.Action]string{
+	transfer.Replay: "messages.replayed", transfer.Move: "messages.moved", transfer.Delete: "messages.deleted",
+}
+
+// transferEntry leaves out what was searched for, which is a part of the bodies.
+func (r *request) transferEntry(action transfer.Action, chosen apitypes.Selection) audit.Entry {
+	kind := apitypes.Queue
+	if r.hasWildcard(apitypes.Exchange) {
+		kind = apitypes.Exchange
 	}
-	report, err := t.Run(r.Context(), show)
-	if !report.DryRun {
-		kind := apitypes.Queue
-		if r.hasWildcard(apitypes.Exchange) {
-			kind = apitypes.Exchange
+	return audit.Entry{
+		Action: transferActions[action], Vhost: r.vhost(), Name: r.PathValue(kind),
+		Details: audit.Details("from_exchange", kind == apitypes.Exchange, "to", chosen.To, "state", chosen.State, "all", chosen.All,
+			"by_id", chosen.IDs != nil, "by_search", chosen.Grep != ""),
+	}
+}
+
+func (r *request) runTransfer(action transfer.Action, chosen apitypes.Selection, t *transfer.Transfer) (_ any, err error) {
+	var show func(apitypes.Transfer)
+	var report apitypes.Transfer
+	run := func() (_ int, err error) {
+		show = func(apitypes.Transfer) {}
+		if r.flag("progress") {
+			send := r.sendLines()
+			show = func(report apitypes.Transfer) { send(report) }
 		}
-		r.server.logger.Info("messages transferred by an operator", "action", string(action), "vhost", r.vhost(), kind, r.PathValue(kind),
-			"messages", report.Count, "user", r.caller.Name, "finished", err == nil)
+		report, err = t.Run(r.Context(), show)
+		return report.Count, err
+	}
+	if chosen.DryRun {
+		_, err = run()
+	} else {
+		_, err = r.editor().RecordRemoval(r.transferEntry(action, chosen), run)
 	}
 	switch {
+	case show == nil: // it could not be recorded, and so has not begun
+		t.Abandon()
+		return nil, err
 	case r.flag("progress"):
 		show(report)
 		return written{}, nil

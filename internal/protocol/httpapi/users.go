@@ -77,7 +77,7 @@ func deleteUsers(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return noContent, r.catalog.DeleteUsers(names, r.keepsAdministrator())
+	return noContent, r.editor().DeleteUsers(names, r.keepsAdministrator())
 }
 
 func hashPassword(r *request) (any, error) {

@@ -117,7 +117,7 @@ func protectVhost(r *request) (any, error) {
 		return nil, errNotFound
 	}
 	v.Metadata.Protected = r.Method == http.MethodPost
-	return noContent, r.catalog.Define(catalog.Definitions{Vhosts: []catalog.Vhost{v}})
+	return noContent, r.editor().Define(catalog.Definitions{Vhosts: []catalog.Vhost{v}})
 }
 
 // startVhost has nothing to do, since a vhost cannot stop.

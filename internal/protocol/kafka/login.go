@@ -14,6 +14,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/protocol/session"
+	"github.com/usagi-mq/usagi/internal/state/audit"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -112,7 +113,7 @@ func (c *connection) authenticate(r *kmsg.SASLAuthenticateRequest, reply *kmsg.S
 }
 
 func (c *connection) beginSASL(mechanism string) {
-	c.exchange, c.info.mechanism = c.broker.Auth().Begin(mechanism, c.socket.RemoteAddr().String()), mechanism
+	c.exchange, c.info.mechanism = c.broker.Auth().Begin(audit.Kafka, mechanism, c.socket.RemoteAddr().String()), mechanism
 }
 
 // continueSASL takes the client's next response, and opens the vhost if that completes the login.
@@ -131,7 +132,7 @@ func (c *connection) continueSASL(response []byte) (challenge []byte, _ error) {
 }
 
 func (c *connection) openVhost(who catalog.Principal) error {
-	client, err := c.broker.Connect(who, c.server.options.Vhost, func() { notify.Signal(c.committed) })
+	client, err := c.broker.ConnectAtLogin(who, c.server.options.Vhost, func() { notify.Signal(c.committed) })
 	if err != nil {
 		return err
 	}

@@ -97,15 +97,20 @@ func (d *Deliveries) queueConsumers() []*Consumer {
 // describeConsumers lists the consumers of queues, sorted by name. Any goroutine may call it, without the output lock.
 func (d *Deliveries) describeConsumers() (described []connections.Consumer) {
 	for _, c := range d.queueConsumers() {
-		h := c.handle
-		active, token := h.Active()
-		described = append(described, connections.Consumer{
-			Tag: c.Name, Queue: c.Queue, AutoAck: h.AutoAck, Exclusive: h.Exclusive, Prefetch: h.Prefetch, Timeout: h.Timeout,
-			Arguments: c.Arguments, Active: active, RemoteToken: token,
-		})
+		one := c.describe()
+		one.Active, one.RemoteToken = c.handle.Active()
+		described = append(described, one)
 	}
 	slices.SortFunc(described, func(a, b connections.Consumer) int { return cmp.Compare(a.Tag, b.Tag) })
 	return described
+}
+
+// describe has what never changes about a consumer of a queue.
+func (c *Consumer) describe() connections.Consumer {
+	h := c.handle
+	return connections.Consumer{
+		Tag: c.Name, Queue: c.Queue, AutoAck: h.AutoAck, Exclusive: h.Exclusive, Prefetch: h.Prefetch, Timeout: h.Timeout, Arguments: c.Arguments,
+	}
 }
 
 // Accept returns the tag of a delivery that is about to be appended to the output. If there is no room or no credit
@@ -149,6 +154,7 @@ func (c *Consumer) Started(handle *shard.Consumer) {
 	}
 	d.consumers[c.Name], c.handle, c.waiter.Consumer = c, handle, handle
 	c.sink.AppendStarted()
+	c.announceLocked(true)
 }
 
 // Ready implements [shard.Sink].
@@ -177,7 +183,16 @@ func (c *Consumer) Flush() {
 	c.out.Flush()
 }
 
+func (c *Consumer) announceLocked(created bool) {
+	if d := c.deliveries; c.handle != nil {
+		d.session.Client().AnnounceConsumer(created, d.number, c.describe())
+	}
+}
+
 func (c *Consumer) leaveLocked() {
+	if c.deliveries.consumers[c.Name] == c { // its queue's deletion may have come first
+		c.announceLocked(false)
+	}
 	delete(c.deliveries.consumers, c.Name)
 	c.waiter.Leave()
 }

@@ -72,7 +72,7 @@ func Open(b *broker.Broker, conn *sockio.Conn, protocol Protocol, options Option
 		return nil, err
 	}
 	s := &Session{conn: conn, out: &conn.Output, protocol: protocol, options: options, opened: time.Now()}
-	client, err := b.Connect(options.Principal, options.Vhost, s.sendConfirms)
+	client, err := b.ConnectAtLogin(options.Principal, options.Vhost, s.sendConfirms)
 	if err != nil {
 		return nil, err
 	}

@@ -43,10 +43,12 @@ type Options struct {
 	ReplayHistory func(history *Queue, along Binding) error
 	// Cluster, unless it is nil, is used in place of the Log. All effects of a change then come in Apply.
 	Cluster Cluster
+	Auditing
 }
 
 // Catalog holds a node's definitions. It is safe for concurrent use.
 type Catalog struct {
+	Editor
 	committer committer
 	queues    Queues
 	logger    *slog.Logger
@@ -74,6 +76,7 @@ func New(log Log, queues Queues, options Options) *Catalog {
 	if options.Cluster == nil {
 		c.committer = newLoneCommitter(c, log)
 	}
+	c.catalog = c
 	c.lock.stripes = newStripes()
 	c.defaultSecrets = c.hashDefaultPasswords()
 	c.shovelsChanged = make(chan struct{}, 1)

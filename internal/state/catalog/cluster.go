@@ -3,6 +3,8 @@ package catalog
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/usagi-mq/usagi/internal/state/audit"
 )
 
 // In a cluster every node has the whole catalog, so all changes are logged, the non-durable too. Any node plans, and the
@@ -120,14 +122,20 @@ func (c *Catalog) Layout() (layout []byte) {
 	return layout
 }
 
-// ChangeLayout replaces the Layout, unless revise returns nil. revise may be called more than once.
-func (c *Catalog) ChangeLayout(revise func(old []byte) ([]byte, error)) error {
+// ChangeLayout replaces the Layout, unless revise returns nil, and records the entries with it. revise may be called more than once.
+func (c *Catalog) ChangeLayout(revise func(old []byte) ([]byte, []audit.Entry, error)) error {
 	return c.exclusively(func() error {
-		layout, err := revise(c.Layout())
+		layout, entries, err := revise(c.Layout())
 		if err != nil || layout == nil {
 			return err
 		}
-		return c.commit(&plan{durable: []change{&putLayout{string(layout)}}})
+		p := &plan{durable: []change{&putLayout{string(layout)}}}
+		if c.options.Recorded != nil {
+			for _, e := range entries {
+				p.record(c.sign(e, nil), audit.Addition{})
+			}
+		}
+		return c.commit(p)
 	})
 }
 

@@ -150,7 +150,7 @@ func (c *codec) numbers(fields ...*uint64) {
 	}
 }
 
-func number[N uint32 | uint64](c *codec, field *N, limit uint64) {
+func number[N ~uint8 | uint32 | uint64](c *codec, field *N, limit uint64) {
 	if c.in == nil {
 		c.out = record.AppendUint(c.out, uint64(*field))
 	} else if n := c.in.Uint(); n <= limit {

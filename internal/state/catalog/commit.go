@@ -57,7 +57,7 @@ func (c *Catalog) mutateConcurrently(prepare func(*plan) error) (applied []chang
 
 // mutate carries out a client's plan concurrently with others.
 func (a *Access) mutate(prepare func(*plan) error) error {
-	return a.countCommit(a.catalog.mutateConcurrently(prepare))
+	return a.countCommit(a.catalog.mutateConcurrently(signed(&a.who, prepare)))
 }
 
 func (a *Access) countCommit(applied []change, err error) error {
@@ -83,6 +83,7 @@ func (c *Catalog) concurrently(makePlan func() (*plan, error)) (applied []change
 		if err := c.committer.AwaitCatalog(); err != nil {
 			return nil, err
 		}
+		c.describe(p)
 		c.mutation <- struct{}{}
 		wait := c.propose(p, base, p.footprint())
 		<-c.mutation
@@ -93,6 +94,7 @@ func (c *Catalog) concurrently(makePlan func() (*plan, error)) (applied []change
 	err = c.exclusively(func() error {
 		p, err := makePlan()
 		if err == nil && !p.empty() {
+			c.describe(p)
 			applied, err = c.propose(p, c.turnBase, p.footprint())()
 		}
 		return err
@@ -127,6 +129,7 @@ func (c *Catalog) commit(p *plan) error {
 	if p.empty() {
 		return nil
 	}
+	c.describe(p)
 	_, err := c.propose(p, c.turnBase, footprint{broad: true})()
 	return err
 }
@@ -150,6 +153,7 @@ func (c *Catalog) propose(p *plan, base uint64, f footprint) (wait func() (appli
 		}
 		if o.err == nil {
 			c.activity.count(p) // here alone, so that a sum over the nodes is right
+			c.report(p)
 		}
 		return o.applied, o.err
 	}

@@ -39,7 +39,7 @@ type In[T any] struct {
 //
 // Queues and exchanges that exist are left as they are, with a warning if they differ. Everything else replaces what has the
 // same name. Nothing is removed.
-func (c *Catalog) Define(d Definitions) error { return c.define(d, false) }
+func (e *Editor) Define(d Definitions) error { return e.catalog.define(d, &e.by, false) }
 
 // Seed is Define for a new node. It acts once in the node's life, so that what an operator deletes
 // stays deleted.
@@ -49,7 +49,7 @@ func (c *Catalog) Seed(d Definitions) error {
 	if seeded {
 		return nil
 	}
-	return c.define(d, true)
+	return c.define(d, nil, true)
 }
 
 // InitialDefinitions returns a vhost, and an administrator who may do anything in it.
@@ -61,7 +61,7 @@ func InitialDefinitions(vhost, user, password string) Definitions {
 	}
 }
 
-func (c *Catalog) define(d Definitions, seed bool) error {
+func (c *Catalog) define(d Definitions, by *Principal, seed bool) error {
 	from, err := c.validate(d)
 	if err != nil {
 		return err
@@ -69,6 +69,7 @@ func (c *Catalog) define(d Definitions, seed bool) error {
 	var s *stage
 	forecasts, err := c.commitPolicies(d.AtStart || seed, func() (*plan, error) {
 		s = newStage(c, from)
+		s.plan.by = by
 		err := s.add(d)
 		if seed {
 			s.plan.add(true, new(markSeeded))

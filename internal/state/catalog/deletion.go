@@ -12,7 +12,7 @@ func (a *Access) DeleteQueue(name string, closeQueue func(*Queue) error) error {
 	if q == nil {
 		return err
 	}
-	applied, failure := a.catalog.deleteQueue(q, func(q *Queue) bool {
+	applied, failure := a.catalog.deleteQueue(q, &a.who, func(q *Queue) bool {
 		err = closeQueue(q)
 		return err == nil
 	})
@@ -38,15 +38,18 @@ func (a *Access) queueToDelete(name string) (*Queue, error) {
 // DeleteQueueIf deletes q for the broker itself, as when an auto-delete queue loses its last consumer. Unless q is gone
 // already it calls closeQueue, perhaps more than once, to decide.
 func (c *Catalog) DeleteQueueIf(q *Queue, closeQueue func(*Queue) bool) error {
-	_, err := c.deleteQueue(q, closeQueue)
+	_, err := c.deleteQueue(q, nil, closeQueue)
 	return err
 }
 
-func (c *Catalog) deleteQueue(q *Queue, closeQueue func(*Queue) bool) (applied []change, err error) {
+// ClosedWith is for the closeQueue function of a deletion, to say how many messages the queue had.
+func (q *Queue) ClosedWith(messages int) { q.closedWith = messages }
+
+func (c *Catalog) deleteQueue(q *Queue, by *Principal, closeQueue func(*Queue) bool) (applied []change, err error) {
 	defer c.beginDeletion(q)()
 	defer func() { q.closing.Store(!c.Has(q)) }()
 	return c.concurrently(func() (*plan, error) {
-		var p plan
+		p := plan{by: by}
 		c.read(func() {
 			if v := c.state.vhosts[q.Vhost]; v != nil && v.queues[q.Name] == q {
 				p.deleteQueue(q)
@@ -63,6 +66,7 @@ func (c *Catalog) deleteQueue(q *Queue, closeQueue func(*Queue) bool) (applied [
 		if !closeQueue(q) {
 			return new(plan), nil
 		}
+		p.messages = map[*Queue]int{q: q.closedWith}
 		if q.leavesRemnant {
 			p.leaveRemnant(q)
 		}

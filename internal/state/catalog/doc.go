@@ -2,8 +2,8 @@
 // queues, bindings and shovels. It checks permissions and routes messages, but holds no messages and does no I/O.
 //
 // A client acts as a [Principal], through the [Access] that [Catalog.Connect] returns, and publishes through a [Router].
-// An administrator adds anything, from one user to a whole site, through [Catalog.Define]. The other methods of
-// Catalog check no permissions. A refused request returns a *refusal.Error and changes nothing. Any other error is the Log's.
+// An administrator adds anything, from one user to a whole site, through the [Editor] that [Catalog.As] returns. Neither
+// that nor Catalog checks permissions. A refused request returns a *refusal.Error and changes nothing. Any other error is the Log's.
 //
 // # Changes
 //
@@ -28,6 +28,7 @@
 //	vhostdefaults.go         what the node's settings give a new vhost
 //	clusterlimits.go         what they allow in all vhosts together
 //	history.go               that in which an x-recent-history exchange keeps its last ones
+//	audit.go, describe.go    the audit trail, and what a plan adds to it
 //	topic.go                 Kafka's topics, each an exchange and the streams that are bound to it
 //
 // # Locks

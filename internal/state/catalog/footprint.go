@@ -15,6 +15,7 @@ import (
 //	take a binding from an                         that exchange too, which goes with the last of them
 //	  auto-delete exchange
 //	save a shovel's progress                       the shovel
+//	store an audit record                          the record
 //
 // Any other plan is broad, and conflicts with every plan.
 type footprint struct {
@@ -69,6 +70,10 @@ func (f *footprint) add(ch change) {
 		f.addBinding(ch.vhost, ch.Binding)
 	case *advanceShovel:
 		f.alters = append(f.alters, keyOf("shovel", ch.vhost, ch.name))
+	case *addAuditEntry:
+		if ch.Token != 0 { // any other goes with a change that has a footprint
+			f.alters = append(f.alters, objectKey(ch.Token))
+		}
 	default:
 		f.broad = true
 	}

@@ -43,9 +43,9 @@ func randomName() string {
 }
 
 // DeleteParameter deletes a global parameter.
-func (c *Catalog) DeleteParameter(name string) error {
-	return c.mutate(func(p *plan) error {
-		if _, found := c.state.parameters[name]; !found {
+func (e *Editor) DeleteParameter(name string) error {
+	return e.edit(func(p *plan) error {
+		if _, found := e.catalog.state.parameters[name]; !found {
 			return refusal.New(refusal.NotFound, "no global parameter '%s'", name)
 		}
 		p.add(true, &deleteParameter{name})

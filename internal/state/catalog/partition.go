@@ -93,7 +93,7 @@ func (a *Access) changeTopic(spec TopicSpec, prepare func(*plan) error) error {
 	if spec.Partitions < 1 || spec.Partitions > routing.MaxPartitions {
 		return fmt.Errorf("%s: %w: it must be from 1 to %d", a.vhost.topicNamed(spec.Name), ErrPartitions, routing.MaxPartitions)
 	}
-	err := a.catalog.mutate(func(p *plan) error {
+	err := a.catalog.As(a.who).edit(func(p *plan) error {
 		if err := cmp.Or(a.checkVhost(), prepare(p)); err != nil || !spec.DryRun {
 			return err
 		}
@@ -130,7 +130,7 @@ func (a *Access) DeleteTopic(name string) error {
 	if err := a.check(configure, subject); err != nil {
 		return err
 	}
-	return a.catalog.mutate(func(p *plan) error {
+	return a.catalog.As(a.who).edit(func(p *plan) error {
 		t, found := a.vhost.topic(name)
 		if !found {
 			return subject.notFound()

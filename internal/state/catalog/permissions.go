@@ -47,12 +47,12 @@ func (p Permissions) check() error {
 }
 
 // ClearPermissions shuts a user out of a vhost. It takes effect on open connections too.
-func (c *Catalog) ClearPermissions(user, vhost string) error {
-	return c.changePermissions(user, vhost, &clearPermissions{vhost, user})
+func (e *Editor) ClearPermissions(user, vhost string) error {
+	return e.changePermissions(user, vhost, &clearPermissions{vhost, user})
 }
 
-func (c *Catalog) changePermissions(user, vhost string, ch change) error {
-	return c.mutate(func(p *plan) error { return c.planPermissions(p, user, vhost, ch) })
+func (e *Editor) changePermissions(user, vhost string, ch change) error {
+	return e.edit(func(p *plan) error { return e.catalog.planPermissions(p, user, vhost, ch) })
 }
 
 func (c *Catalog) planPermissions(p *plan, user, vhost string, ch change) error {

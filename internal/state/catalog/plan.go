@@ -1,5 +1,7 @@
 package catalog
 
+import "github.com/usagi-mq/usagi/internal/state/audit"
+
 // plan is what one operation is going to change. Making a plan only reads the state.
 type plan struct {
 	durable, local  []change
@@ -11,6 +13,10 @@ type plan struct {
 	maxQueueID uint64
 	// room is how many more the ClusterLimits allow after this plan, of each kind that it adds and that has a limit.
 	room map[*countedKind]int64
+
+	by                  *Principal     // nil for the broker itself
+	messages            map[*Queue]int // how many go with those that are dropped, where that is known
+	recorded, announced []audit.Entry  // see describe.go
 
 	// These two follow a cascade of auto-deletions through a state that has not changed yet.
 	deleted map[*exchange]bool

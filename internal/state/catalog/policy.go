@@ -118,10 +118,10 @@ func (p Policy) checkKey(key string) error {
 }
 
 // DeletePolicy deletes a policy, or an operator policy. What it had set is lifted at once.
-func (c *Catalog) DeletePolicy(vhost, name string, operator bool) error {
-	_, err := c.commitPolicies(false, func() (*plan, error) {
-		p := new(plan)
-		return p, c.planDeletePolicy(p, vhost, name, operator)
+func (e *Editor) DeletePolicy(vhost, name string, operator bool) error {
+	_, err := e.catalog.commitPolicies(false, func() (*plan, error) {
+		p := &plan{by: &e.by}
+		return p, e.catalog.planDeletePolicy(p, vhost, name, operator)
 	})
 	return err
 }

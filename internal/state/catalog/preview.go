@@ -66,7 +66,7 @@ func (c *Catalog) Preview() *Preview {
 	return &Preview{catalog: c, grants: map[[2]string]*grant{}, abandoned: map[*Queue]bool{}, byDefaultExchange: map[string]map[string][]string{}}
 }
 
-// Define is the dry run of [Catalog.Define].
+// Define is the dry run of [Editor.Define].
 func (v *Preview) Define(d Definitions) error {
 	c := v.catalog
 	from, err := c.validate(d)
@@ -86,22 +86,22 @@ func (v *Preview) Define(d Definitions) error {
 	return nil
 }
 
-// DeletePolicy is the dry run of [Catalog.DeletePolicy].
+// DeletePolicy is the dry run of [Editor.DeletePolicy].
 func (v *Preview) DeletePolicy(vhost, name string, operator bool) error {
 	return v.run(func(p *plan) error { return v.catalog.planDeletePolicy(p, vhost, name, operator) })
 }
 
-// DeleteVhost is the dry run of [Catalog.DeleteVhost].
+// DeleteVhost is the dry run of [Editor.DeleteVhost].
 func (v *Preview) DeleteVhost(name string) error {
 	return v.run(func(p *plan) error { return v.catalog.planDeleteVhost(p, name) })
 }
 
-// DeleteUsers is the dry run of [Catalog.DeleteUsers].
+// DeleteUsers is the dry run of [Editor.DeleteUsers].
 func (v *Preview) DeleteUsers(names []string, keepAdministrator bool) error {
 	return v.run(func(p *plan) error { return v.catalog.planDeleteUsers(p, names, keepAdministrator) })
 }
 
-// ClearPermissions is the dry run of [Catalog.ClearPermissions].
+// ClearPermissions is the dry run of [Editor.ClearPermissions].
 func (v *Preview) ClearPermissions(user, vhost string) error {
 	return v.run(func(p *plan) error { return v.catalog.planPermissions(p, user, vhost, &clearPermissions{vhost, user}) })
 }

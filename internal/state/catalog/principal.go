@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/state/audit"
 )
 
 // A Principal is whoever a request acts for. The zero Principal may do nothing, and neither may one
@@ -18,6 +19,8 @@ type Principal struct {
 	Permissions map[string]Permissions
 	// Expires, unless it is zero, is when the login ends and its connections are closed.
 	Expires time.Time
+	// Origin is where the login or the request came from.
+	Origin audit.Origin
 
 	passwordHash string // an internal user's, at the time of the login
 }

@@ -37,7 +37,7 @@ func (c *Catalog) follow(p Probe, onMatch func(x *exchange, keys [][]byte, heade
 	var leg func(exchange string, headers fieldtable.Table, delay int64) error
 	leg = func(name string, headers fieldtable.Table, delay int64) error {
 		cutsCycles := p.DiesIn != nil && delay == 0
-		r := c.internalRouter(p.Vhost) // its counts are never added to the exchange's
+		r := c.InternalRouter(p.Vhost) // its counts are never added to the exchange's
 		r.scratch.AllCandidates = true
 		r.onMatch = func(x *exchange, keys [][]byte) {
 			onMatch(x, keys, headers, delay)

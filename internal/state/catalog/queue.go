@@ -41,7 +41,8 @@ type Queue struct {
 	owner         *Access      // of an exclusive queue
 	closing       atomic.Bool  // a deletion has begun
 	consumersHere atomic.Int32 // those that are clients of this node
-	leavesRemnant bool         // belongs to the deletion that is under way
+	leavesRemnant bool         // this and the next belong to the deletion that is under way
+	closedWith    int
 
 	// Guarded by the state lock.
 	incoming  []*binding
@@ -177,6 +178,7 @@ func (a *Access) createQueue(spec QueueSpec) (*Queue, error) {
 	for {
 		var existing *Queue
 		applied, err := c.mutateConcurrently(func(p *plan) error {
+			p.by = &a.who
 			existing = a.vhost.queues[spec.Name]
 			if existing != nil {
 				return nil

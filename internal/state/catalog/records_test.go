@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/usagi-mq/usagi/internal/format/record"
+	"github.com/usagi-mq/usagi/internal/state/audit"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
@@ -52,6 +53,10 @@ var golden = []struct {
 	{&putShovel{Shovel{"v", "s", "{}", []string{"a"}, Definer{Name: "u", Exists: true}, 1, 2, 3, 4, Progress{Position{5, 6, true, 7, false}, 8, true}}},
 		"\x1d\x19\x00\x00\x00\x01v\x01s\x02{}\x01\x01a\x01u\x01\x00\x01\x02\x03\x04\x05\x06\x07\x08\x01\x00\x01"},
 	{&advanceShovel{"v", "s", Progress{Position{1, 2, false, 3, true}, 4, false}}, "\x1f\x0b\x00\x00\x00\x01v\x01s\x01\x02\x03\x04\x00\x01\x00"},
+	{&addAuditEntry{audit.Addition{Kind: audit.Logins, Encoded: "e", Token: 7, Replaces: true, ReplacedKind: audit.Messages}},
+		"\x22\x06\x00\x00\x00\x04\x01e\x07\x01\x01"},
+	{&putAuditTrail{audit.Trail{LastID: 9, Lists: [audit.Kinds]audit.List{audit.Exports: {Dropped: 2, Entries: []audit.Stored{{ID: 8, Token: 7, Encoded: "e"}}}}}},
+		"\x23\x0f\x00\x00\x00\x09\x00\x00\x00\x00\x02\x01\x08\x07\x01e\x00\x00\x00\x00"},
 	{&deleteShovel{"v", "s"}, "\x1e\x04\x00\x00\x00\x01v\x01s"},
 	{&deleteParameter{"g"}, "\x17\x02\x00\x00\x00\x01g"},
 	{&deletePolicy{"v", "p", true}, "\x15\x05\x00\x00\x00\x01v\x01p\x01"},

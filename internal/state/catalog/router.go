@@ -60,9 +60,10 @@ func (a *Access) NewRouter() *Router {
 // RouterFor returns a router for the messages that the broker itself moves in q's vhost. It needs no
 // permission, and may publish to an internal exchange. It follows the vhost's name: while there is
 // no such vhost every exchange is missing, and if one is added again it routes there.
-func (c *Catalog) RouterFor(q *Queue) *Router { return c.internalRouter(q.Vhost) }
+func (c *Catalog) RouterFor(q *Queue) *Router { return c.InternalRouter(q.Vhost) }
 
-func (c *Catalog) internalRouter(vhost string) *Router {
+// InternalRouter is RouterFor by the name of the vhost.
+func (c *Catalog) InternalRouter(vhost string) *Router {
 	return &Router{
 		checker: permissionChecker{catalog: c}, internalVhost: vhost,
 		stripe: c.lock.pick(), scratch: routing.Scratch[destination]{Nearness: c.nearness()},

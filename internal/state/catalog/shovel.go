@@ -162,9 +162,9 @@ func (c *Catalog) CheckDefiner(d Definer, vhostName string, usesKey bool) (err e
 }
 
 // changeShovel commits the change that revise returns for a shovel, unless that is nil.
-func (c *Catalog) changeShovel(vhostName, name string, revise func(Shovel) change) error {
-	return c.mutate(func(p *plan) error {
-		s, found := c.state.shovel(vhostName, name)
+func (e *Editor) changeShovel(vhostName, name string, revise func(Shovel) change) error {
+	return e.edit(func(p *plan) error {
+		s, found := e.catalog.state.shovel(vhostName, name)
 		if !found {
 			return resource{"shovel", vhostName, name}.notFound()
 		}
@@ -183,8 +183,8 @@ func (s *state) shovel(vhostName, name string) (shovel Shovel, found bool) {
 }
 
 // DeleteShovel deletes a shovel, and its Progress.
-func (c *Catalog) DeleteShovel(vhost, name string) error {
-	return c.changeShovel(vhost, name, func(Shovel) change { return &deleteShovel{vhost, name} })
+func (e *Editor) DeleteShovel(vhost, name string) error {
+	return e.changeShovel(vhost, name, func(Shovel) change { return &deleteShovel{vhost, name} })
 }
 
 // RetireShovel deletes a shovel that has done its work, unless it has been defined anew.

@@ -23,7 +23,7 @@ func (c *Catalog) Snapshot() []byte {
 }
 
 // ranks has the kinds that do not sort by their own number. A stamp must come last.
-var ranks = map[record.Kind]record.Kind{26: 11, 27: 9, 29: 22, 32: 25, 33: 20}
+var ranks = map[record.Kind]record.Kind{26: 11, 27: 9, 29: 22, 32: 25, 33: 20, 35: 1}
 
 // Replace brings a node's catalog to another node's snapshot. What both have stays the same object, so
 // its clients notice nothing.
@@ -98,6 +98,9 @@ func (c *Catalog) loggedChanges() (changes []change) {
 		changes = []change{&reserveQueueIDs{s.lastQueueID}}
 		if s.seeded {
 			changes = append(changes, new(markSeeded))
+		}
+		if s.trail.LastID > 0 {
+			changes = append(changes, &putAuditTrail{s.trail.Clone()})
 		}
 		if s.revision > 0 {
 			changes = append(changes, &stamp{revision: s.revision}, &putLayout{string(s.layout)})

@@ -112,6 +112,7 @@ func (s *stage) addVhost(given Vhost) error {
 			s.exchanges[resource{"exchange", given.Name, spec.Name}] = spec
 		}
 	}
+	s.addEventExchange(given.Name)
 	if given.Metadata != nil {
 		metadata := *given.Metadata
 		metadata.Tags = slices.Clone(metadata.Tags)
@@ -129,6 +130,14 @@ func (s *stage) addVhost(given Vhost) error {
 		v.queueType, v.protected = metadata.QueueType, metadata.Protected
 	}
 	return nil
+}
+
+func (s *stage) addEventExchange(vhost string) {
+	subject := resource{"exchange", vhost, EventExchange.Name}
+	if _, found := s.exchange(s.vhosts[vhost], subject); !found && vhost == s.catalog.options.EventVhost {
+		s.exchanges[subject] = EventExchange
+		s.plan.addExchange(vhost, EventExchange)
+	}
 }
 
 func (s *stage) addUser(given User) error {

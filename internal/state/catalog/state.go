@@ -1,6 +1,9 @@
 package catalog
 
-import "github.com/usagi-mq/usagi/internal/state/routing"
+import (
+	"github.com/usagi-mq/usagi/internal/state/audit"
+	"github.com/usagi-mq/usagi/internal/state/routing"
+)
 
 // state is all the definitions, durable or not. Only the changes' apply methods, all in this file, change it.
 //
@@ -11,6 +14,7 @@ type state struct {
 	vhosts         map[string]*vhost
 	users          map[string]*user
 	parameters     map[string]string
+	trail          audit.Trail
 	seeded         bool
 	lastQueueID    uint64 // the highest that a logged queue ever had
 	lastLocalID    uint64 // the highest that any other has had; not durable
@@ -24,6 +28,10 @@ func (*markSeeded) apply(s *state) { s.seeded = true }
 func (ch *stamp) apply(s *state) { s.revision = ch.revision }
 
 func (ch *putLayout) apply(s *state) { s.layout = []byte(ch.layout) }
+
+func (ch *addAuditEntry) apply(s *state) { s.trail.Add(ch.Addition) }
+
+func (ch *putAuditTrail) apply(s *state) { s.trail = ch.Clone() }
 
 func (ch *reserveQueueIDs) apply(s *state) { s.lastQueueID = max(s.lastQueueID, ch.last) }
 

@@ -33,8 +33,8 @@ func (t TopicGrant) check() error {
 
 // ClearTopicPermissions lifts a user's topic permissions in a vhost, for the exchanges that are
 // named, or for all if none is.
-func (c *Catalog) ClearTopicPermissions(user, vhost string, exchanges ...string) error {
-	return c.changePermissions(user, vhost, &clearTopicPermissions{vhost, user, exchanges})
+func (e *Editor) ClearTopicPermissions(user, vhost string, exchanges ...string) error {
+	return e.changePermissions(user, vhost, &clearTopicPermissions{vhost, user, exchanges})
 }
 
 func (v *vhost) clearTopics(user string) {

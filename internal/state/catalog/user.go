@@ -59,8 +59,8 @@ func (c *Catalog) User(name string) (_ User, found bool) {
 }
 
 // DeleteUsers deletes those of the users that exist, with their permissions, as one entry of the log. keepAdministrator is as in Definitions.
-func (c *Catalog) DeleteUsers(names []string, keepAdministrator bool) error {
-	return c.mutate(func(p *plan) error { return c.planDeleteUsers(p, names, keepAdministrator) })
+func (e *Editor) DeleteUsers(names []string, keepAdministrator bool) error {
+	return e.edit(func(p *plan) error { return e.catalog.planDeleteUsers(p, names, keepAdministrator) })
 }
 
 func (c *Catalog) planDeleteUsers(p *plan, names []string, keepAdministrator bool) error {

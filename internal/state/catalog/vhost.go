@@ -74,8 +74,8 @@ func (p *plan) addVhost(name string) {
 
 // DeleteVhost deletes a vhost and all that is in it. Its clients lose their access for good, even
 // if a vhost of the same name is added later.
-func (c *Catalog) DeleteVhost(name string) error {
-	return c.mutate(func(p *plan) error { return c.planDeleteVhost(p, name) })
+func (e *Editor) DeleteVhost(name string) error {
+	return e.edit(func(p *plan) error { return e.catalog.planDeleteVhost(p, name) })
 }
 
 func (c *Catalog) planDeleteVhost(p *plan, name string) error {
