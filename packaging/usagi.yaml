@@ -18,6 +18,8 @@ contents:
   - {src: completion.fish, dst: /usr/share/fish/vendor_completions.d/usagi.fish}
   - {src: completion.zsh, dst: /usr/share/zsh/vendor-completions/_usagi, packager: deb}
   - {src: completion.zsh, dst: /usr/share/zsh/site-functions/_usagi, packager: rpm}
+  - {src: monitoring/alerts.yml, dst: /usr/share/usagi/monitoring/alerts.yml}
+  - {src: monitoring/dashboard.json, dst: /usr/share/usagi/monitoring/dashboard.json}
   - {src: README.md, dst: /usr/share/doc/usagi/README.md}
   - {src: CHANGELOG.md, dst: /usr/share/doc/usagi/CHANGELOG.md}
   - {src: docs, dst: /usr/share/doc/usagi/docs, type: tree}

@@ -24,5 +24,7 @@ func TestAnyNodeAnswersForAll(t *testing.T) {
 	nodes.run("load", anyNodeTakesALoad)
 	nodes.run("full", aMoveStopsAtTheLimitOfAQueueInAnotherShard)
 	nodes.run("permissions", aTransferKeepsToItsUsersPermissions)
+	nodes.run("flow", aQueuesFlowIsKnownEverywhere)
+	nodes.run("monitoring", everyQueryOfTheDashboardAndTheAlertsIsAnswered)
 	nodes.run("lost", aLostNodesQueueIsRefusedByName) // which leaves two
 }
