@@ -22,7 +22,7 @@ import (
 // admitted says whom each route should admit, apart from the table that is under test. The first
 // that fits counts, and a route that fits none is for administrators.
 var admitted = []struct{ routes, users string }{
-	{`GET /api/(version|auth|health/checks/(is-in-service|reached-.*|below-.*|ready-.*))`, "stranger untagged management policymaker monitoring"},
+	{`GET /api/(version|auth|usagi/status/started|health/checks/(is-in-service|reached-.*|below-.*|ready-.*))`, "stranger untagged management policymaker monitoring"},
 	{`GET (/metrics.*|/api/nodes.*|/api/usagi/cluster)`, "monitoring"},
 	{`\w+ /api/(policies/.*/.*|parameters.*|global-parameters.*)`, "policymaker"},
 	{`\w+ /api/(connections|channels|consumers|exchanges|queues|bindings).*`, "management policymaker monitoring"},
