@@ -118,8 +118,8 @@ func TestArgumentsForErlangAreToldFromFlags(t *testing.T) {
 }
 
 func TestSetLogLevelChangesWhatTheNodeLogs(t *testing.T) {
-	newScriptSite(t).expect(`rabbitmq-server -detached
-		rabbitmqctl set_log_level error; rabbitmqctl set_disk_free_limit 1001
-		rabbitmqctl set_log_level info; rabbitmqctl set_disk_free_limit 1002
-		echo logged: $(grep -o 'bytes=100.' log/usagi.log)`, `logged: bytes=1002\n`, true)
+	s := newScriptSite(t)
+	const count = "; rabbitmqctl -q stop mnesia/*.pid; echo stops: $(grep -c msg=stopping log/usagi.log)"
+	s.expect("rabbitmq-server -detached; rabbitmqctl set_log_level error"+count, "stops: 0\n", true)
+	s.expect("echo log.file.level = error >>rabbitmq.conf; rabbitmq-server -detached; rabbitmqctl set_log_level info"+count, "stops: 1\n", true)
 }
