@@ -284,3 +284,15 @@ func TestDeadLettersAndAlternatesAreFollowedToTheirEnds(t *testing.T) {
 	v.get("exchange?name=orders").says("'spare', to which nothing is bound").follow("Bind a queue").submit("destination", "dead")
 	v.get("exchange?name=orders").omits("nothing is bound, so")
 }
+
+func TestAQueueWithOnlyScheduledMessagesIsNotTakenForEmpty(t *testing.T) {
+	s := start(t)
+	s.api(`PUT queues/%2F/q {}`,
+		`POST exchanges/%2F/amq.default/publish {"routing_key":"q","payload":"m","payload_encoding":"string","properties":{"headers":{"x-deliver-after":86400000}}}`)
+	v := s.logIn("guest")
+	v.get("").says("Scheduled 1")
+	v.get("vhost?name=%2F").says("Scheduled 1")
+	v.get("map?queue=q").says("1 message")
+	v.get("purge-queue?name=q").says("discards 1 message")
+	v.get("delete-queue?name=q").says("1 message")
+}
