@@ -56,6 +56,7 @@ type Config struct {
 	HTTP    HTTP
 	Kafka   KafkaSettings
 	Cluster Cluster
+	Standby Standby
 	Log     Log
 	Audit   Audit
 

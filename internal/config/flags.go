@@ -14,6 +14,8 @@ type Flags struct {
 	Cluster                                ClusterFlags
 	// Erlang are the arguments of rabbitmq-server that RabbitMQ would pass on.
 	Erlang []string
+	// AsRabbitMQ says that the node has been started under that name.
+	AsRabbitMQ bool
 }
 
 // FlagVariable is the variable that stands for a flag: USAGI_DATA_DIR for data-dir.

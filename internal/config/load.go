@@ -158,6 +158,7 @@ func (d *draft) finish(m Machine, flags Flags) {
 	d.finishAudit()
 	d.finishKafka(flags)
 	d.finishCluster(m, flags.Cluster)
+	d.finishStandby(m, flags)
 	d.finishLog()
 	d.finishPIDFile(m)
 	d.finishVhostDefaults()

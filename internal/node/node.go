@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker"
@@ -28,6 +29,8 @@ type Options struct {
 	NotReady func(reason string)
 	// SetLogLevel, if it is set, lets operators change the least that Logger logs.
 	SetLogLevel func(slog.Level)
+	// Restarts says that the owner calls [Node.Finish] and does what that asks, so that commands may reset the node or have it join.
+	Restarts bool
 }
 
 // Node is a running node.
@@ -38,6 +41,9 @@ type Node struct {
 	socketOptions map[*config.Protocol]socketOptions
 	certificates  map[*config.TLS]*certificates
 	wait          wait
+	settings      config.Config
+	maintenance   *maintenanceSwitch
+	restart       atomic.Pointer[restart]
 
 	life context.Context
 	stop context.CancelFunc
@@ -47,7 +53,8 @@ type Node struct {
 
 // Start recovers the data in the directory and returns once clients can connect. A cluster's node may not be ready by then.
 func Start(settings config.Config, options Options) (_ *Node, err error) {
-	n := &Node{logger: options.Logger, wait: wait{options: options}, done: make(chan struct{})}
+	settings.Cluster = clusterOf(settings, options)
+	n := &Node{settings: settings, logger: options.Logger, wait: wait{options: options}, done: make(chan struct{})}
 	n.socketOptions = map[*config.Protocol]socketOptions{config.AMQP: amqpSocketOptions(settings, options)}
 	logSettings(settings, n.logger)
 	warnOfLoopbackName(settings.Cluster.Address, net.ResolveTCPAddr, n.logger) // before a wait for the other nodes
@@ -64,9 +71,11 @@ func Start(settings config.Config, options Options) (_ *Node, err error) {
 
 	n.life, n.stop = context.WithCancel(context.Background())
 	stopServing := n.serve(settings, options)
+	stopStandingBy := n.standBy()
 	go func() {
 		defer close(n.done)
 		n.watch()
+		stopStandingBy()
 		n.err = stopServing()
 	}()
 	return n, nil

@@ -31,13 +31,18 @@ func (n *Node) serve(settings config.Config, options Options) (stop func() error
 	amqp := amqp091.NewServer(n.core, amqpOptions(settings, options))
 	shovels := shovel.Start(n.core, shovel.Options{Logger: n.logger, Version: options.Version, Adopt: amqp.Adopt, KeyPair: readKeyPair})
 	maintenance := &maintenanceSwitch{node: n, wanted: settings.Listeners}
-	api := httpapi.NewServer(n.core, httpapi.Options{
+	n.maintenance = maintenance
+	apiOptions := httpapi.Options{
 		Logger: n.logger, Version: options.Version, Listeners: n.describe(), Tunnel: amqp.Adopt, Shutdown: n.stop,
 		SetMaintenance: maintenance.set, SetLogLevel: options.SetLogLevel,
 		KafkaVhost: kafkaOptions(settings, options).Vhost, ShovelBacklog: shovels.Backlog, ClusterSize: settings.Cluster.Size,
 		PathPrefix: settings.HTTP.PathPrefix, Headers: settings.HTTP.Headers, MaxBody: settings.HTTP.MaxBody,
 		CORSOrigins: settings.HTTP.CORSOrigins, CORSMaxAge: settings.HTTP.CORSMaxAge, MetricsPerObject: settings.HTTP.MetricsPerObject,
-	})
+	}
+	if options.Restarts {
+		apiOptions.Reset, apiOptions.Join = n.reset, n.join
+	}
+	api := httpapi.NewServer(n.core, apiOptions)
 	pages := console.New(console.Options{
 		LogIn: api.LogIn, Logger: n.logger, Version: options.Version,
 		PathPrefix: settings.HTTP.PathPrefix, SessionTimeout: settings.HTTP.SessionTimeout,

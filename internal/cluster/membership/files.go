@@ -53,9 +53,22 @@ func (n *Node) path(elements ...string) string {
 // groupFiles lists the entries of the data directory that belong to any group.
 func (n *Node) groupFiles() ([]string, error) {
 	names, err := n.options.FS.List(n.options.Dir)
-	return slices.DeleteFunc(names, func(name string) bool {
-		return name != LogDir && name != catalogDir && name != carryFile && !strings.HasPrefix(name, shardPrefix)
-	}), err
+	return slices.DeleteFunc(names, func(name string) bool { return !isOfGroup(name) }), err
+}
+
+func isOfGroup(name string) bool {
+	return name == LogDir || name == catalogDir || name == carryFile || strings.HasPrefix(name, shardPrefix)
+}
+
+// RemoveData deletes the groups and the identity of a node that has stopped. Other files stay, since the directory may be shared.
+func RemoveData(files vfs.FS, dir string) error {
+	names, err := files.List(dir)
+	for _, name := range names {
+		if isOfGroup(name) || slices.Contains([]string{identityFile, candidateFile, removedFile}, name) {
+			err = errors.Join(err, moveOrDelete(files, filepath.Join(dir, name), ""))
+		}
+	}
+	return err
 }
 
 // removeLeftovers finishes what a crash has cut short: setting data aside, and creating or deleting a replica.

@@ -157,6 +157,7 @@ func Open(options Options) (_ *Node, err error) {
 func (n *Node) registerHandlers() {
 	peernet.HandleJoin(n.mesh, probeMethod, n.serveProbe)
 	peernet.HandleJoin(n.mesh, joinMethod, n.serveJoin)
+	peernet.HandleJoin(n.mesh, clusterMethod, n.serveCluster)
 	peernet.HandleJoin(n.mesh, shrinkMethod, n.serveShrink)
 	peernet.Handle(n.mesh, renewMethod, n.serveRenewal)
 	peernet.Handle(n.mesh, reserveMethod, n.serveReserve)

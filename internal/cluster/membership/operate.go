@@ -58,8 +58,13 @@ func (n *Node) markLeaving(l *Layout, name string, force bool) error {
 		return err
 	case m.ID == n.id:
 		return refusal.New(refusal.Precondition, "node '%s' would stop before it could answer: ask another node to remove it", name)
-	case m.State == Active && len(l.membersIn(Active)) == 1:
-		return refusal.New(refusal.Precondition, "node '%s' is the last that is active: resume another first", name)
+	}
+	return n.beginRemoval(l, m, force)
+}
+
+func (n *Node) beginRemoval(l *Layout, m *Member, force bool) error {
+	if m.State == Active && len(l.membersIn(Active)) == 1 {
+		return refusal.New(refusal.Precondition, "node '%s' is the last that is active: resume another first", m.Name)
 	}
 	m.State = Leaving
 	view := n.View()
@@ -69,7 +74,7 @@ func (n *Node) markLeaving(l *Layout, name string, force bool) error {
 		}
 		if !force {
 			return refusal.New(refusal.Precondition, "shard %d has lost its majority, so node '%s' cannot be replaced there: bring a node back, "+
-				"or force the removal, which may lose confirmed messages", number, name)
+				"or force the removal, which may lose confirmed messages", number, m.Name)
 		}
 		l.recoverShard(number, l.bestSurvivor(number, view), n.id)
 	}

@@ -44,6 +44,7 @@ Other arguments are read as those in RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS are.`,
 		if err != nil {
 			return err
 		}
+		flags.AsRabbitMQ = true
 		flags.Erlang = slices.DeleteFunc(erlang, func(arg string) bool { return arg == detachFlag || arg == backgroundFlag })
 		settings, err := config.Load(config.ThisMachine(), flags)
 		if err != nil {

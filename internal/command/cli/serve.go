@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -67,34 +69,8 @@ func serve(cmd *cobra.Command, settings config.Config, started func()) error {
 	defer log.Release()
 	removePIDFile := writePIDFile(settings, log.Logger)
 	defer removePIDFile()
-	n, err := node.Start(settings, node.Options{
-		FS: vfs.OS, Logger: log.Logger, Version: usagi.Version, Starting: signalled, SetLogLevel: log.SetLevel,
-		NotReady: func(reason string) {
-			tellSystemd(log, "STATUS="+strings.ReplaceAll(reason, "\n", " "))
-			started()
-		},
-	})
-	if err == nil {
-		var announcing sync.WaitGroup
-		announcing.Go(func() {
-			if n.AwaitReady(signalled) {
-				fmt.Fprintf(cmd.OutOrStdout(), "usagi is ready: %sdata in %q\n", addresses(n), settings.DataDir)
-				tellSystemd(log, daemon.SdNotifyReady)
-				started()
-			}
-		})
-		go limitHeap(signalled, func() int64 { return n.Broker().Alarms().Resources().MemoryWatermark })
-		go paceCollector(signalled, n.Broker().Crowded())
-		reloadUntilStopped(signalled, hangups, n, log)
-		stopSignals()
-		announcing.Wait()
-		log.Info("stopping")
-		tellSystemd(log, daemon.SdNotifyStopping)
-		err = n.Close()
-	} else if signalled.Err() != nil && errors.Is(err, context.Canceled) {
-		log.Info("stopped before it was ready")
-		return nil
-	}
+	p := process{out: cmd.OutOrStdout(), log: log, signalled: signalled, hangups: hangups, started: started}
+	err = p.runNodes(settings)
 	if record.IsDamage(err) {
 		err = fmt.Errorf("%w; 'usagi check' says what that costs, and how to go on", err)
 	}
@@ -102,6 +78,74 @@ func serve(cmd *cobra.Command, settings config.Config, started func()) error {
 		log.Error("stopped", "cause", err.Error())
 	}
 	return err
+}
+
+// A process is what outlasts a node that a command restarts.
+type process struct {
+	out       io.Writer
+	log       *node.Log
+	signalled context.Context
+	hangups   <-chan os.Signal
+	started   func()
+}
+
+// runNodes starts the node, and again whenever a command asks for that.
+func (p process) runNodes(settings config.Config) error {
+	for next := settings; ; {
+		n, err := p.start(next)
+		switch {
+		case p.signalled.Err() != nil && errors.Is(err, context.Canceled):
+			p.log.Info("stopped before it was ready")
+			return nil
+		case err != nil && !slices.Equal(next.Cluster.Join, settings.Cluster.Join):
+			p.log.Error("cannot join the cluster, so the node starts by its own settings", "cause", err.Error())
+			next = settings
+			continue
+		case err != nil:
+			return err
+		}
+		p.attend(n, settings.DataDir)
+		again, cluster, err := n.Finish()
+		if !again || p.signalled.Err() != nil {
+			return err
+		}
+		next = settings
+		if cluster.Address != "" {
+			next.Cluster = cluster
+		}
+	}
+}
+
+func (p process) start(settings config.Config) (*node.Node, error) {
+	return node.Start(settings, node.Options{
+		FS: vfs.OS, Logger: p.log.Logger, Version: usagi.Version, Starting: p.signalled, SetLogLevel: p.log.SetLevel, Restarts: true,
+		NotReady: func(reason string) {
+			tellSystemd(p.log, "STATUS="+strings.ReplaceAll(reason, "\n", " "))
+			p.started()
+		},
+	})
+}
+
+// attend announces a node when it is ready, and returns when it is to stop.
+func (p process) attend(n *node.Node, dataDir string) {
+	running, stop := context.WithCancel(p.signalled)
+	var attending sync.WaitGroup
+	attending.Go(func() {
+		if n.AwaitReady(running) {
+			fmt.Fprintf(p.out, "usagi is ready: %sdata in %q\n", addresses(n), dataDir)
+			tellSystemd(p.log, daemon.SdNotifyReady)
+			p.started()
+		}
+	})
+	attending.Go(func() { limitHeap(running, func() int64 { return n.Broker().Alarms().Resources().MemoryWatermark }) })
+	attending.Go(func() { paceCollector(running, n.Broker().Crowded()) })
+	reloadUntilStopped(running, p.hangups, n, p.log)
+	stop()
+	attending.Wait()
+	p.log.Info("stopping")
+	if !n.Restarting() {
+		tellSystemd(p.log, daemon.SdNotifyStopping)
+	}
 }
 
 func addresses(n *node.Node) (text string) {

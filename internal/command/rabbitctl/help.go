@@ -16,26 +16,25 @@ var unsupportedVerbs = strings.Fields(`activate_free_disk_space_monitoring autoc
 	check_certificate_expiration check_if_any_deprecated_features_are_used cipher_suites command_line_arguments consume_event_stream
 	deactivate_free_disk_space_monitoring decode decrypt_conf_value directories discover_peers encode encrypt_conf_value
 	environment erlang_cookie_hash erlang_cookie_sources erlang_version eval eval_file exec federation_status force_boot force_gc
-	force_reset force_standalone_khepri_boot is_booting join_cluster list_ciphers
+	force_reset force_standalone_khepri_boot is_booting list_ciphers
 	list_deprecated_features list_hashes list_network_interfaces list_node_auth_attempt_stats list_unresponsive_queues log_location
 	log_tail log_tail_stream maybe_stuck memory_breakdown observer os_env reconcile_vhosts remote_shell
-	remove_classic_queue_mirroring_from_policies rename_cluster_node report reset reset_stats_db resolve_hostname resolver_info
-	restart_vhost resume_listeners rotate_logs runtime_thread_stats schema_info stop_app
+	remove_classic_queue_mirroring_from_policies rename_cluster_node report reset_stats_db resolve_hostname resolver_info
+	restart_vhost resume_listeners rotate_logs runtime_thread_stats schema_info
 	suspend_listeners tls_versions trace_off trace_on update_cluster_nodes
 	force_checkpoint reclaim_quorum_memory check_if_cluster_has_classic_queue_mirroring_policy
 	list_policies_with_classic_queue_mirroring list_operator_policies_with_classic_queue_mirroring`)
 
 const (
-	howToJoin      = "A node joins as it starts: 'usagi serve --cluster ADDR --cluster-secret-file FILE --join ADDR', with an empty data directory."
-	howToReset     = "Take the node out with 'usagi cluster remove' on another, stop it, and empty its data directory."
+	howToReset     = "Use reset. If the cluster cannot be reached, stop the node and empty its data directory."
 	howToReplicate = "Replicas belong to shards, and follow the members by themselves: see 'usagi cluster replicas', 'drain' and 'rebalance'."
 	howToRecover   = "Nodes start in any order, and go on once most are up. If most are lost for good, see 'usagi cluster recover --help'."
 )
 
 // alternatives say what to do instead of the unsupported verbs with which a script would form or repair a cluster.
 var alternatives = map[string]string{
-	"join_cluster": howToJoin, "stop_app": howToJoin, "reset": howToReset, "force_reset": howToReset,
-	"force_boot": howToRecover, "force_standalone_khepri_boot": howToRecover,
+	"force_reset": howToReset,
+	"force_boot":  howToRecover, "force_standalone_khepri_boot": howToRecover,
 	"grow": howToReplicate, "shrink": howToReplicate, "add_member": howToReplicate, "delete_member": howToReplicate,
 	"peek":                     "'usagi peek QUEUE' shows messages without taking them.",
 	"change_cluster_node_type": "Every node keeps its data on disk.",

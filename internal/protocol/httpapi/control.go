@@ -29,6 +29,8 @@ var controlRoutes = []route{
 	{"DELETE", "/api/usagi/queues/{vhost}/{queue}", administrator, deleteAndCount},
 	{"GET", "/api/usagi/backup", administrator, sendBackup},
 	{"POST", "/api/usagi/shutdown", administrator, shutDown},
+	{"POST", "/api/usagi/reset", administrator, resetNode},
+	{"POST", "/api/usagi/cluster/join", administrator, joinCluster},
 }
 
 // setThreshold takes {"absolute": BYTES}, or {"relative": MULTIPLE} of the node's memory. The
@@ -138,8 +140,7 @@ func deleteAndCount(r *request) (any, error) {
 	return object{"messages": messages}, err
 }
 
-// shutDown begins to stop the node. With ?wait=true the reply, which has no length, ends only when
-// the data directory is free, so the socket must outlive the server.
+// shutDown begins to stop the node. With ?wait=true the reply ends only when it has.
 func shutDown(r *request) (any, error) {
 	stop := r.server.options.Shutdown
 	if stop == nil {
@@ -151,6 +152,11 @@ func shutDown(r *request) (any, error) {
 	if r.query.Get("wait") != "true" {
 		return status(http.StatusAccepted), nil
 	}
+	return r.replyAfterClose()
+}
+
+// replyAfterClose sends a reply that has no length, and ends it when the data directory is free. So the socket outlives the server.
+func (r *request) replyAfterClose() (any, error) {
 	socket, _, err := http.NewResponseController(r.w).Hijack()
 	if err != nil {
 		return nil, err

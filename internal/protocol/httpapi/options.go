@@ -47,6 +47,10 @@ type Options struct {
 	ShovelBacklog func(ctx context.Context, s catalog.Shovel, pending int, since time.Time) (backlog int, known bool)
 	// Shutdown begins to stop the node.
 	Shutdown func()
+	// Reset begins to restart the node without its data, and Join as a member of another's cluster, unless it is one. Both are
+	// set, or neither.
+	Reset func() error
+	Join  func(ctx context.Context, node string) (restarting bool, _ error)
 	// SetMaintenance closes or opens the ports of clients, and tells the broker.
 	SetMaintenance func(on bool) error
 	// SetLogLevel changes the least that the node logs.

@@ -27,7 +27,7 @@ const (
 func Lock(files vfs.FS, dir string) (io.Closer, error) {
 	held, names, err := lock(files, dir)
 	if slices.Contains(names, marker) {
-		return nil, errors.Join(fmt.Errorf("a restore or a salvage into %s was cut short: run it again, or empty the directory", dir), held.Close())
+		return nil, errors.Join(fmt.Errorf("a restore or a salvage into %s was cut short, or a reset: run it again, or empty the directory", dir), held.Close())
 	}
 	return held, err
 }
@@ -104,6 +104,16 @@ func Fill(files vfs.FS, dir string, subdirs []string, write func() error) error 
 		return errors.Join(err, failed)
 	}
 	return errors.Join(err, f.remove(append([]string{f.path(marker), f.path(lockFile)}, made...)...))
+}
+
+// Erase calls remove, which must delete a node's files durably. If that is cut short, no node starts from what is left.
+func Erase(files vfs.FS, dir string, remove func() error) error {
+	held, err := Lock(files, dir)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	return filling{FS: files, dir: dir}.run(remove)
 }
 
 func checkEmpty(dir string, names, subdirs []string) error {
