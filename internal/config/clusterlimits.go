@@ -59,3 +59,16 @@ var clusterLimitKeys = []key{
 		term: "rabbit.local_random_exchange_enabled",
 		set:  typeEnabled("x-local-random")},
 }
+
+// finishConnectionLimit makes one limit for the node out of RabbitMQ's limit for each listener.
+func (d *draft) finishConnectionLimit() {
+	total := 0
+	for _, l := range d.Listeners {
+		if l.Protocol == AMQP {
+			total += d.connectionsPerListener
+		}
+	}
+	if total > 0 && (d.MaxConnections == 0 || total < d.MaxConnections) {
+		d.MaxConnections = total
+	}
+}

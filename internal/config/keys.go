@@ -125,6 +125,8 @@ var limitKeys = []key{
 		set: into(limit, func(d *draft) *int { return &d.MaxChannels })},
 	{name: "connection_max", usual: "`infinity`", about: "AMQP connections in all",
 		set: into(limit, func(d *draft) *int { return &d.MaxConnections })},
+	{name: "ranch_connection_max", usual: "`infinity`", about: "the same once it is multiplied by the number of AMQP listeners; the lower of the two holds",
+		set: into(limit, func(d *draft) *int { return &d.connectionsPerListener })},
 	{name: "consumer_max_per_channel", usual: "`infinity`", about: "consumers on a channel",
 		set: into(limit, func(d *draft) *int { return &d.ConsumerMax })},
 	{name: "handshake_timeout", usual: "10000", about: "milliseconds for TLS and the login",

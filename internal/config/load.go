@@ -51,16 +51,17 @@ type draft struct {
 	termFiles []string        // the main files that hold Erlang terms
 	plugins   map[string]bool // the built-in ones that are enabled
 
-	sockets             map[string]*socketListeners
-	sslOptions          tlsDraft // for all of those
-	http, metrics       httpListeners
-	legacy              legacyListener
-	cluster             clusterDraft
-	loopback            map[string]bool
-	mechanisms          []entry
-	loginFrom, sanType  string
-	watermark, diskFree threshold
-	log                 logDraft
+	sockets                map[string]*socketListeners
+	sslOptions             tlsDraft // for all of those
+	http, metrics          httpListeners
+	legacy                 legacyListener
+	cluster                clusterDraft
+	loopback               map[string]bool
+	connectionsPerListener int
+	mechanisms             []entry
+	loginFrom, sanType     string
+	watermark, diskFree    threshold
+	log                    logDraft
 }
 
 type numbered struct {
@@ -162,6 +163,7 @@ func (d *draft) finish(m Machine, flags Flags) {
 	d.finishLog()
 	d.finishPIDFile(m)
 	d.finishVhostDefaults()
+	d.finishConnectionLimit()
 	d.MemoryWatermark = d.choose(d.watermark, "vm_memory_high_watermark")
 	d.DiskFreeLimit = d.choose(d.diskFree, "disk_free_limit")
 

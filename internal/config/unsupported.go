@@ -80,7 +80,7 @@ const unusedKeys = `
 default_policies.operator.*.{max_in_memory_bytes,max_in_memory_length,classic_queues.*}
 {cluster_tags,node_tags,deprecated_features.permit,runtime_parameters.limits}.*
 
-num_acceptors.{tcp,ssl} socket_writer.gc_threshold reverse_dns_lookups erlang.K initial_frame_max ranch_connection_max
+num_acceptors.{tcp,ssl} socket_writer.gc_threshold reverse_dns_lookups erlang.K initial_frame_max
 session_max_per_connection link_max_per_session anonymous_login_{user,pass}
 ssl_options ssl_allow_poodle_attack ssl_handshake_timeout credential_validator.{min_length,regexp}
 tcp_listen_options tcp_listen_options.{buffer,delay_send,dontroute,exit_on_close,fd,port,priority}

@@ -61,3 +61,15 @@ func TestAnOldPluginTurnsItsInterceptorOn(t *testing.T) {
 	same(t, c.Interceptors, Interceptors{Timestamp: Interceptor{On: true, Overwrite: true}, RoutingNode: Interceptor{On: true}})
 	same(t, len(c.Notices), 0)
 }
+
+func TestTheLowerLimitOnConnectionsHolds(t *testing.T) {
+	const listeners = "listeners.tcp.1 = 5672\nlisteners.tcp.2 = 5673\nranch_connection_max = 10\n"
+	for more, want := range map[string]int{"": 20, "connection_max = 15": 15, "connection_max = 25": 20} {
+		same(t, loadText(t, listeners+more).MaxConnections, want)
+	}
+}
+
+func TestTheTimestampPluginsOwnTermIsApplied(t *testing.T) {
+	c := site{"rabbitmq/advanced.config": "[{rabbitmq_message_timestamp, [{overwrite_timestamps, true}]}]."}.load(t, Flags{})
+	same(t, c.Interceptors.Timestamp, Interceptor{On: true, Overwrite: true})
+}

@@ -55,7 +55,9 @@ func (m *migration) findMissingFeatures(ctx context.Context) error {
 	m.source.nodes = len(nodes)
 	for _, n := range nodes {
 		for _, plugin := range n.Plugins {
-			if !slices.Contains(config.BuiltInPlugins(), plugin) {
+			if setting := config.SettingForPlugin(plugin); setting != "" {
+				m.notes.add("This plugin's work is done here by the setting "+setting, plugin)
+			} else if !slices.Contains(config.BuiltInPlugins(), plugin) {
 				m.missing.add("Plugins that are enabled", plugin)
 			}
 		}

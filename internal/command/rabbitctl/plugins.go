@@ -106,6 +106,11 @@ func enablePlugins(c *call) error {
 
 func checkPlugins(c *call) error {
 	builtIn, lacked := c.plugins()
+	for _, name := range lacked {
+		if setting := config.SettingForPlugin(name); setting != "" {
+			return fail(exitSoftware, "This command cannot turn %s on. Name it in enabled_plugins, or set %s", name, setting)
+		}
+	}
 	if lacked != nil {
 		return fail(exitSoftware, "{:plugins_not_found, [:%s]}\nusagi has no plugins. It has the work of these built in: %s",
 			strings.Join(lacked, ", :"), strings.Join(config.BuiltInPlugins(), ", "))

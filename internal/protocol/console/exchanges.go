@@ -99,7 +99,7 @@ func declareExchange(v *visit) *view {
 	v.read(address("overview", "columns", apitypes.Paths(&summary, &summary.ExchangeTypes)[0]), &summary)
 	var types []string
 	for _, t := range summary.ExchangeTypes {
-		if t.Name != partitionedType {
+		if t.Enabled && t.Name != partitionedType {
 			types = append(types, t.Name)
 		}
 	}

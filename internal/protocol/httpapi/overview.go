@@ -1,6 +1,8 @@
 package httpapi
 
 import (
+	"slices"
+
 	"github.com/usagi-mq/usagi/internal/admin/inspect"
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
@@ -25,7 +27,8 @@ func overview(r *request) (any, error) {
 		StatsDisabled: r.noStats, QueueTotalsEnabled: r.flag("enable_queue_totals"), OperatorPoliciesEnabled: true, Objects: objects,
 	}
 	for _, name := range routing.TypeNames() {
-		o.ExchangeTypes = append(o.ExchangeTypes, apitypes.ExchangeType{Name: name, Description: "The " + name + " exchange", Enabled: true})
+		enabled := !slices.Contains(r.broker.Options().Limits.DisabledTypes, name)
+		o.ExchangeTypes = append(o.ExchangeTypes, apitypes.ExchangeType{Name: name, Description: "The " + name + " exchange", Enabled: enabled})
 	}
 	for _, tier := range retention {
 		o.Retention.Global = append(o.Retention.Global, tier.age/second)
