@@ -60,7 +60,9 @@ type peerLink struct {
 type appendID struct{ shard, to, term, index uint64 }
 
 func (h *Host) serveRaft() {
+	h.mu.Lock() // the timer may fire before it has been stored
 	h.transport = transport{links: map[linkKey]*peerLink{}, notices: map[noticeKey]*raftpb.Message{}, noticesTimer: time.AfterFunc(lazyDelay, h.sendNotices)}
+	h.mu.Unlock()
 	h.cluster.Mesh.Serve(raftService, func(link *peernet.Link) {
 		for {
 			e, err := receiveEnvelope(link)
