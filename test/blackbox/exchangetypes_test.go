@@ -53,7 +53,7 @@ func TestAModulusHashSendsKeysWhereRabbitMQsDoes(t *testing.T) {
 	for _, i := range order {
 		must(t, c.QueueBind(queues[i], "ignored", exchange, false, nil))
 	}
-	for _, key := range strings.Fields("a b hello order-1 0123456789ab 0123456789abcdefghijklmnopq") {
+	for key := range strings.FieldsSeq("a b hello order-1 0123456789ab 0123456789abcdefghijklmnopq") {
 		c.publish(exchange, key, persistent(key))
 	}
 	for i, want := range []string{"0123456789ab", "hello order-1", "a b", "0123456789abcdefghijklmnopq"} {
@@ -64,7 +64,7 @@ func TestAModulusHashSendsKeysWhereRabbitMQsDoes(t *testing.T) {
 func TestANewBindingGetsTheRecentHistory(t *testing.T) {
 	c := connect(t)
 	exchange := c.exchange(recentHistory, amqp.Table{"x-recent-history-length": int32(3)})
-	for _, body := range strings.Fields("a b c") {
+	for body := range strings.FieldsSeq("a b c") {
 		c.publish(exchange, "key-"+body, amqp.Publishing{Body: []byte(body)})
 	}
 	c.publish(exchange, "", withHeaders("unkept", amqp.Table{"x-recent-history-no-store": true}))

@@ -238,11 +238,12 @@ func deadEnds(e *apitypes.Explanation) string {
 	var ends []string
 	for _, hop := range e.Hops {
 		end := fmt.Sprintf("no binding of '%s' matches", hop.Exchange)
-		if hop.Exchange == "" {
+		switch {
+		case hop.Exchange == "":
 			end = fmt.Sprintf("the default exchange takes the key for a queue's name, and there is no queue '%s'", e.Key)
-		} else if hop.Bindings == 0 {
+		case hop.Bindings == 0:
 			end = fmt.Sprintf("nothing is bound to '%s'", hop.Exchange)
-		} else if hop.Type == routing.LocalRandom {
+		case hop.Type == routing.LocalRandom:
 			end = fmt.Sprintf("no queue that is bound to '%s' is on this node", hop.Exchange)
 		}
 		if hop.Keeps {
