@@ -5,7 +5,6 @@ metadata:
   name: {{ include "usagi.name" . }}
   labels: {{ merge (include "usagi.labels" . | fromYaml) .Values.serviceMonitor.labels | toJson }}
 spec:
-  jobLabel: app.kubernetes.io/name
   selector:
     matchLabels: {{- include "usagi.selector" . | nindent 6 }}
   endpoints:
