@@ -1,6 +1,8 @@
 package erlterm
 
 import (
+	"cmp"
+	"encoding/binary"
 	"math/big"
 	"regexp"
 	"strconv"
@@ -44,15 +46,32 @@ func (p *parser) binary() (string, *SyntaxError) {
 			return Term{}, err
 		}
 		p.skipBlanks()
-		number, err := p.number()
-		b, notByte := strconv.ParseUint(number, 10, 8)
-		if err != nil || notByte != nil {
-			return Term{}, p.errorf(`a binary holds text in quotes, as <<"text">>, or numbers up to 255`)
+		bytes, ok := p.integerBytes()
+		if !ok {
+			return Term{}, p.errorf(`a binary holds text in quotes, as <<"text">>, numbers up to 255, or larger ones with a size, as <<5000:32/native>>`)
 		}
-		text.WriteByte(byte(b))
+		text.Write(bytes)
 		return Term{}, nil
 	})
 	return text.String(), err
+}
+
+// segmentForm is the size and the type that may follow a number in a binary, as in the raw options of a socket.
+var segmentForm = regexp.MustCompile(`^(?::(\d+))?(?:/((?:-?(?:big|little|native|integer|signed|unsigned))+))?`)
+
+// integerBytes reads a number in a binary, which must fit a size of whole bytes.
+func (p *parser) integerBytes() (bytes []byte, ok bool) {
+	number, wrong := p.number()
+	segment := segmentForm.FindStringSubmatch(p.match(segmentForm))
+	bits, _ := strconv.Atoi(cmp.Or(segment[1], "8")) // too many digits give too large a size
+	n, err := strconv.ParseUint(number, 10, bits)
+	switch {
+	case wrong != nil || err != nil || bits == 0 || bits%8 != 0:
+		return nil, false
+	case strings.Contains(segment[2], "little") || strings.Contains(segment[2], "native") && binary.NativeEndian.Uint16([]byte{1, 0}) == 1:
+		return binary.LittleEndian.AppendUint64(nil, n)[:bits/8], true
+	}
+	return binary.BigEndian.AppendUint64(nil, n)[8-bits/8:], true
 }
 
 // adjacentStrings joins a string, after its opening quote, with those that follow it.

@@ -25,10 +25,11 @@ func TestTermsAreReadAsErlangReadsThem(t *testing.T) {
 		"[-1,1_000,16#FF,0.4,1.0e9].":         "[-1 1000 255 0.4 1.0e9]",
 		"5672.":                               "5672",
 		`["a%]" "b", ~"c", ""]`:               `["a%]b" "c" ""]`,
-		`[<<"é"/utf8>>, <<>>, << "a", 98 >>]`: `["é" "" "ab"]`,
-		`"\"\\\.\s\n\101\x41\x{e9}\^a\d"`:     `"\"\\. \nAAé\x01\x7f"`,
-		"#{a => 1, <<\"b\">> => #{}}":         `[{'a' 1} {"b" []}]`,
-		"{fun m:f/3, funny, {}}":              "{fun 'funny' {}}",
+		`[<<16#6162:16>>, <<16#6162:16/unsigned-little, 99:8/native>>]`: `["ab" "bac"]`,
+		`[<<"é"/utf8>>, <<>>, << "a", 98 >>]`:                           `["é" "" "ab"]`,
+		`"\"\\\.\s\n\101\x41\x{e9}\^a\d"`:                               `"\"\\. \nAAé\x01\x7f"`,
+		"#{a => 1, <<\"b\">> => #{}}":                                   `[{'a' 1} {"b" []}]`,
+		"{fun m:f/3, funny, {}}":                                        "{fun 'funny' {}}",
 	} {
 		if got, err := Parse(text); err != nil || show(got) != want {
 			t.Errorf("%s gives %s, %v; want %s", text, show(got), err, want)
@@ -46,6 +47,8 @@ func TestAMistakeIsNamedWithItsLineAndNeverQuoted(t *testing.T) {
 		"[{a, S3cret}]":         "straight quotes",
 		"# s3cret\n[].":         "begin a comment with %",
 		"[<<s3cret>>]":          "a binary holds text in quotes",
+		"[<<65536:16>>]":        "with a size",
+		"[<<1:72>>]":            "with a size",
 		"[<<256>>]":             "numbers up to 255",
 		"[2#s3cret]":            "BASE#DIGITS",
 		"#{s3cret}":             "a => is missing",
