@@ -33,7 +33,7 @@ type formationDraft struct {
 var discoveryKeys = []key{
 	{name: "cluster_formation.peer_discovery_backend", usual: "`classic_config`", about: "or `dns`, `k8s`, or the name of such a module",
 		set: storeEntry(func(c *clusterDraft) *entry { return &c.backend })},
-	{name: sizeHintKey, usual: "for `classic_config`, the nodes that it lists", about: "the same as `cluster.size`. `dns` and `k8s` need it",
+	{name: sizeHintKey, usual: "for `classic_config`, the nodes that it lists", about: "the same as `cluster.size`. `dns` needs it",
 		set: storeEntry(func(c *clusterDraft) *entry { return &c.sizeHint })},
 	{name: "cluster_formation.classic_config.nodes.*", about: "a node, as `rabbit@host`",
 		term: "rabbit.cluster_nodes", fromTerm: nodesTerm,
@@ -119,10 +119,12 @@ func (d *draft) discover(size int) (found discovery, err error) {
 		return found, f.request().errorf("this needs cluster_formation.peer_discovery_backend, without which the node would run alone")
 	case backend != "dns" && backend != "k8s":
 		return found, f.backend.errorf("usagi has only the backends classic_config, dns and k8s: %s", giveJoin)
-	case size == 0:
-		return found, f.backend.errorf("without knowing how many nodes to wait for, each could found a cluster of its own: %s", giveSize)
+	case backend == "k8s" && size == 0:
+		return d.discoverFirstPod()
 	case backend == "k8s":
 		return d.discoverPods(size)
+	case size == 0:
+		return found, f.backend.errorf("without knowing how many nodes to wait for, each could found a cluster of its own: %s", giveSize)
 	case f.dnsName.key == "":
 		return found, f.backend.errorf("this needs cluster_formation.dns.hostname")
 	}
@@ -174,6 +176,20 @@ func (d *draft) discoverPods(size int) (found discovery, err error) {
 	}
 	for ordinal := first; ordinal < first+size; ordinal++ {
 		found.hosts = append(found.hosts, parts[1]+strconv.Itoa(ordinal)+parts[3])
+	}
+	return found, nil
+}
+
+// discoverFirstPod lets only the first pod found a cluster by itself, as RabbitMQ does. The others need an answer from that one,
+// so any cluster that they found has it too.
+func (d *draft) discoverFirstPod() (discovery, error) {
+	found, err := d.discoverPods(1)
+	if err != nil {
+		return found, err
+	}
+	found.size = 2
+	if found.hosts[0] == found.ownHost {
+		found.size = 1
 	}
 	return found, nil
 }

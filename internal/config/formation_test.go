@@ -40,6 +40,14 @@ func TestPeerDiscoveryBecomesASizeAndAList(t *testing.T) {
 			site{mainFile: byKubernetes + hintOf + "2\ncluster_formation.k8s.ordinal_start = 1\ncluster_formation.k8s.hostname_suffix = .mq-nodes.shop", nodeName: "rabbit@mq-server-2"},
 			Cluster{Address: ":25672", Advertised: pods[2], Join: pods[1:], Size: 2},
 		},
+		"the first pod of a set of unknown size": {
+			site{mainFile: byKubernetes, nodeName: "rabbit@mq-server-0.mq-nodes.shop"},
+			Cluster{Address: ":25672", Advertised: pods[0], Join: pods[:1], Size: 1},
+		},
+		"a later one, which cannot do without the first": {
+			site{mainFile: byKubernetes, nodeName: "rabbit@mq-server-2.mq-nodes.shop"},
+			Cluster{Address: ":25672", Advertised: pods[2], Join: pods[:1], Size: 2},
+		},
 		"a seed node": {
 			site{mainFile: byKubernetes + hintOf + "3\ncluster_formation.k8s.seed_node = rabbit@seed", nodeName: "rabbit@other"},
 			Cluster{Address: ":25672", Advertised: "other:25672", Join: []string{"seed:25672"}, Size: 3},
@@ -80,7 +88,7 @@ func TestTheErlangCookieIsTheSecretIfNoOtherIsGiven(t *testing.T) {
 func TestSettingsThatAskForAClusterNeverGiveALoneNode(t *testing.T) {
 	for text, fix := range map[string]string{
 		byDNS:        "set " + sizeHintKey,
-		byKubernetes: "set " + sizeHintKey,
+		byKubernetes: "not the name of a StatefulSet's pod",
 		hintOf + "3": "nothing says where the other nodes are",
 		"cluster_formation.peer_discovery_backend = dns\n" + hintOf + "3":      "needs cluster_formation.dns.hostname",
 		"cluster_formation.dns.hostname = all":                                 "needs cluster_formation.peer_discovery_backend",
