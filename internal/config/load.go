@@ -100,6 +100,7 @@ func Load(m Machine, flags Flags) (Config, error) {
 	}
 	d.applyEntries()
 	d.applyVariables()
+	d.checkBitnami(m)
 	if err := d.readPlugins(l); err != nil {
 		return Config{}, err
 	}
