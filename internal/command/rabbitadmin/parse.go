@@ -82,7 +82,7 @@ func invalidOption(err error) error {
 
 // readFields reads what follows the action's name.
 func (c *call) readFields(args []string) error {
-	flags := c.flagsOfAction()
+	flags := c.flagsOfAction(args)
 	if err := flags.Parse(args); err != nil {
 		return invalidOption(err)
 	}
@@ -109,7 +109,7 @@ func (c *call) readFields(args []string) error {
 }
 
 // flagsOfAction are the options, and in version 2 the fields, which hide an option of the same name or letter.
-func (c *call) flagsOfAction() *pflag.FlagSet {
+func (c *call) flagsOfAction(args []string) *pflag.FlagSet {
 	flags := newFlagSet()
 	for _, f := range c.action.fieldsIn(true) {
 		for _, name := range f.names {
@@ -117,6 +117,9 @@ func (c *call) flagsOfAction() *pflag.FlagSet {
 				continue
 			}
 			long := cmp.Or(secondNames[name], strings.ReplaceAll(name, "_", "-"))
+			if name == "user" && !slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg+"=", "--user=") }) {
+				long = "username" // as later releases have it; the login then comes before the action
+			}
 			flags.FuncP(long, secondShorthands[c.action.name][name], "", func(value string) error {
 				c.fields[name] = value
 				return nil
