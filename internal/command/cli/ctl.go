@@ -27,6 +27,13 @@ func ctlCommand() *cobra.Command {
 	return cmd
 }
 
+// adminCommand is what the script at /cli/rabbitmqadmin runs.
+func adminCommand() *cobra.Command {
+	cmd := plainCommand(rabbitadmin.Name, rabbitadmin.Run)
+	cmd.Hidden = true
+	return cmd
+}
+
 // linkedCommand is nil unless name is that of one of RabbitMQ's programs.
 func linkedCommand(name string, args []string) *cobra.Command {
 	var cmd *cobra.Command

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -69,6 +71,20 @@ func TestAScriptStartsDetachedAddsAUserStopsAndStartsAgain(t *testing.T) {
 		wait $!
 		test ! -e run/other.pid`,
 		`(?s)^usagi runs in the background as process \d+, and logs to ".*/log/usagi.log"\n.*\nada\t\[\]\n`, true)
+}
+
+func TestAScriptFetchesRabbitmqadminFromTheNode(t *testing.T) {
+	s := newScriptSite(t)
+	port, err := s.run(`rabbitmq-server -detached 2>/dev/null; rabbitmqctl -s listeners | sed -n 's/.*port: \([0-9]*\), protocol: http,.*/\1/p'`)
+	check(t, err)
+	port = strings.TrimSpace(port)
+	reply, err := http.Get("http://127.0.0.1:" + port + "/cli/rabbitmqadmin")
+	check(t, err)
+	defer reply.Body.Close()
+	script, err := io.ReadAll(reply.Body)
+	check(t, err)
+	check(t, os.WriteFile(filepath.Join(s.dir, "rabbitmqadmin"), script, 0o600))
+	s.expect("ln -s rabbitmqctl usagi; sh rabbitmqadmin -H 127.0.0.1 -P "+port+" declare queue 'name=a b'; rabbitmqctl -s list_queues name", "^queue declared\na b\n$", true)
 }
 
 func TestADetachedStartSaysWhyItFails(t *testing.T) {

@@ -43,7 +43,7 @@ func rootCommand() *cobra.Command {
 	})
 	root.AddCommand(serveCommand(), ctlCommand(), publishCommand(), consumeCommand(), benchCommand(), migrateCommand())
 	root.AddCommand(doctorCommand(), explainCommand(), dropsCommand(), auditCommand(), peekCommand(), topicCommand(), clusterCommand())
-	root.AddCommand(backupCommand(), restoreCommand(), checkCommand())
+	root.AddCommand(backupCommand(), restoreCommand(), checkCommand(), adminCommand())
 	for _, verb := range transferVerbs {
 		root.AddCommand(transferCommand(verb))
 	}

@@ -19,6 +19,8 @@ func (r *request) servePage() bool {
 	prefix := r.server.options.PathPrefix
 	path, prefixed := strings.CutPrefix(r.URL.Path, prefix+"/")
 	switch first, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/"); { // the API forgives a doubled slash
+	case prefixed && path == "cli/rabbitmqadmin" && r.Method == http.MethodGet:
+		sendAdminScript(r.w)
 	case r.server.console == nil:
 		return false
 	case prefix != "" && r.URL.Path == prefix:
