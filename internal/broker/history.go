@@ -2,11 +2,11 @@ package broker
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 	"github.com/usagi-mq/usagi/internal/state/shard"
@@ -78,8 +78,10 @@ func (b *Broker) replayHistory(history *catalog.Queue, along catalog.Binding) er
 		if err == nil {
 			err = r.copyPage(page, first)
 		}
-		if err != nil {
-			return fmt.Errorf("the binding was added, but not all of the history of %s followed: %w", history, QueueError(history, err))
+		if refusal.Is(err, refusal.Unavailable) {
+			return refusal.New(refusal.Unavailable, "the binding was added, but not all of the history of %s followed: %v", history, err)
+		} else if err != nil {
+			return QueueError(history, err)
 		}
 		wanted = page.Rest
 	}
