@@ -26,7 +26,7 @@ var interceptorKeys = []key{
 }
 
 // pluginKeys has, for each of RabbitMQ's old plugins that an interceptor replaced, the key that does its work when it is false.
-var pluginKeys = map[string]string{"rabbitmq_message_timestamp": timestampKey, "rabbitmq_routing_node_stamp": routingNodeKey}
+var pluginKeys = map[string]string{timestampPlugin: timestampKey, routingNodePlugin: routingNodeKey}
 
 // SettingForPlugin returns the line of settings that does the work of a plugin which is not built in, or nothing.
 func SettingForPlugin(plugin string) string {
@@ -35,6 +35,8 @@ func SettingForPlugin(plugin string) string {
 	}
 	return ""
 }
+
+const timestampPlugin, routingNodePlugin = "rabbitmq_message_timestamp", "rabbitmq_routing_node_stamp"
 
 // interceptorOf returns the interceptor that replaced a plugin, or nil.
 func (d *draft) interceptorOf(plugin string) *Interceptor {

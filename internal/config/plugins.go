@@ -16,11 +16,7 @@ func (d *draft) readPlugins(l layout) error {
 		}
 		return nil
 	}
-	paths := l.present(pluginsFile)
-	if path := d.env.get("ENABLED_PLUGINS_FILE"); path != "" {
-		paths = ifPresent(path)
-	}
-	for _, path := range paths {
+	for _, path := range d.pluginFiles(l) {
 		list, err := d.readTerm(path)
 		if err != nil {
 			return err
@@ -35,6 +31,13 @@ func (d *draft) readPlugins(l layout) error {
 	return nil
 }
 
+func (d *draft) pluginFiles(l layout) []string {
+	if path := d.env.get("ENABLED_PLUGINS_FILE"); path != "" {
+		return ifPresent(path)
+	}
+	return l.present(pluginsFile)
+}
+
 // enablePlugin does not refuse an auth backend, since one acts only if auth_backends names it.
 func (d *draft) enablePlugin(e entry) {
 	switch {
@@ -42,7 +45,7 @@ func (d *draft) enablePlugin(e entry) {
 	case e.key == "rabbitmq_trust_store":
 		d.fail(e.errorf("usagi lacks this plugin, which restricts access: " + noTrustStore))
 	case d.interceptorOf(e.key) != nil:
-		d.interceptorOf(e.key).On = true
+		d.interceptorOf(e.key).On, d.plugins[e.key] = true, true
 	case slices.Contains(BuiltInPlugins(), e.key):
 		d.plugins[e.key] = true
 	default:

@@ -1,6 +1,8 @@
 package rabbitctl
 
 import (
+	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -8,16 +10,16 @@ import (
 	"github.com/usagi-mq/usagi/internal/config"
 )
 
-// This file is rabbitmq-plugins. What usagi has is built in, so no verb needs a node.
+// This file is rabbitmq-plugins. What usagi has is built in, and always on, but for config.SwitchedPlugins. No verb needs a node.
 
-// explicitPlugin is the only one that is listed as explicitly enabled, since it alone opens a port.
+// explicitPlugin is the only one that is always on and is listed as explicitly enabled, since it alone opens a port.
 // Ansible disables every such plugin that its task does not name, and that would fail.
 const explicitPlugin = "rabbitmq_management"
 
 var (
 	minimalOption  = &option{name: "minimal", short: "m", about: "show only the names"}
-	explicitOption = &option{name: "enabled", short: "E", about: "only " + explicitPlugin}
-	implicitOption = &option{name: "implicitly-enabled", short: "e", about: "all, even with -E"}
+	explicitOption = &option{name: "enabled", short: "E", about: "only " + explicitPlugin + " and those that have been switched on"}
+	implicitOption = &option{name: "implicitly-enabled", short: "e", about: "all that are on"}
 	allOption      = &option{name: "all", about: "all that are built in"}
 
 	anyState   = []*option{{name: "online", about: "has no effect"}, {name: "offline", about: "has no effect"}}
@@ -31,11 +33,34 @@ var pluginSections = []section{
 			minimalOption, {name: "verbose", short: "v", about: "has no effect"},
 			explicitOption, implicitOption,
 		}},
-		{usage: "enable [<plugin>...]", about: "Succeed if the plugins are built in", options: anyPlugins, run: enablePlugins},
-		{usage: "set [<plugin>...]", about: "Succeed if the plugins are built in", options: anyState, run: checkPlugins},
-		{usage: "is_enabled <plugin> [<plugin>...]", about: "Fail unless the plugins are built in", options: anyState, run: arePluginsEnabled},
-		{usage: "disable [<plugin>...]", about: "Succeed if usagi lacks the plugins", options: anyPlugins, run: disablePlugins},
+		{usage: "enable [<plugin>...]", about: "Switch plugins on for the next start; fail if usagi lacks one", options: anyPlugins, run: enablePlugins},
+		{usage: "set [<plugin>...]", about: "Do as enable does, and switch the others off", options: anyState, run: setPlugins},
+		{usage: "is_enabled <plugin> [<plugin>...]", about: "Fail unless the plugins are on", options: anyState, run: arePluginsEnabled},
+		{usage: "disable [<plugin>...]", about: "Switch plugins off for the next start; fail if one is always on", options: anyPlugins, run: disablePlugins},
 	}},
+}
+
+// A pluginState is how a plugin is enabled, as a list and its JSON show that.
+type pluginState struct{ mark, word string }
+
+var pluginOff, pluginImplicit, pluginExplicit = pluginState{" ", "not_enabled"}, pluginState{"e", "implicit"}, pluginState{"E", "enabled"}
+
+func isSwitched(plugin string) bool { return slices.Contains(config.SwitchedPlugins, plugin) }
+
+// pluginStates has every plugin that is built in or has been switched on.
+func pluginStates() (map[string]pluginState, error) {
+	states := map[string]pluginState{}
+	for _, name := range config.BuiltInPlugins() {
+		states[name] = pluginImplicit
+		if isSwitched(name) {
+			states[name] = pluginOff
+		}
+	}
+	on, err := config.ThisMachine().PluginsSwitchedOn()
+	for _, name := range append(on, explicitPlugin) {
+		states[name] = pluginExplicit
+	}
+	return states, err
 }
 
 func listPlugins(c *call) error {
@@ -44,15 +69,23 @@ func listPlugins(c *call) error {
 	if err != nil {
 		return badArgument("%v", err)
 	}
-	names := slices.DeleteFunc(config.BuiltInPlugins(), func(name string) bool {
-		return !matcher.MatchString(name) || c.on(explicitOption) && !c.on(implicitOption) && name != explicitPlugin
+	states, err := pluginStates()
+	if err != nil {
+		return err
+	}
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(states)), func(name string) bool {
+		if c.on(implicitOption) {
+			return !matcher.MatchString(name) || states[name] == pluginOff
+		}
+		return !matcher.MatchString(name) || c.on(explicitOption) && states[name] != pluginExplicit
 	})
 	const version = config.CompatibleVersion
 	if c.wantsJSON() {
 		plugins := []object{}
 		for _, name := range names {
-			_, state := pluginState(name)
-			plugins = append(plugins, object{"name": name, "enabled": state, "running": true, "version": version, "running_version": version})
+			plugins = append(plugins, object{
+				"name": name, "enabled": states[name].word, "running": states[name] != pluginOff, "version": version, "running_version": version,
+			})
 		}
 		return c.printJSON(object{"status": "running", "format": "normal", "plugins": plugins})
 	}
@@ -68,18 +101,10 @@ func listPlugins(c *call) error {
 		if c.on(minimalOption) {
 			c.println("%s", name)
 		} else {
-			mark, _ := pluginState(name)
-			c.println("[%s*] %-*s %s", mark, width, name, version)
+			c.println("[%s*] %-*s %s", states[name].mark, width, name, version)
 		}
 	}
 	return nil
-}
-
-func pluginState(name string) (mark, word string) {
-	if name == explicitPlugin {
-		return "E", "enabled"
-	}
-	return "e", "implicit"
 }
 
 // plugins divides those that the arguments name, or with --all every one, by whether usagi has them.
@@ -88,7 +113,7 @@ func (c *call) plugins() (builtIn, lacked []string) {
 		return config.BuiltInPlugins(), nil
 	}
 	for _, name := range c.args {
-		if slices.Contains(config.BuiltInPlugins(), name) {
+		if slices.Contains(config.BuiltInPlugins(), name) || isSwitched(name) {
 			builtIn = append(builtIn, name)
 		} else {
 			lacked = append(lacked, name)
@@ -101,24 +126,49 @@ func enablePlugins(c *call) error {
 	if len(c.args) == 0 && !c.on(allOption) {
 		return errTooFew
 	}
-	return checkPlugins(c)
+	return c.enableNamed(nil)
 }
 
-func checkPlugins(c *call) error {
+func setPlugins(c *call) error { return c.enableNamed(config.SwitchedPlugins) }
+
+// enableNamed enables the plugins in the arguments, and disables those of others that are not among them.
+func (c *call) enableNamed(others []string) error {
 	builtIn, lacked := c.plugins()
-	for _, name := range lacked {
-		if setting := config.SettingForPlugin(name); setting != "" {
-			return fail(exitSoftware, "This command cannot turn %s on. Name it in enabled_plugins, or set %s", name, setting)
-		}
-	}
 	if lacked != nil {
 		return fail(exitSoftware, "{:plugins_not_found, [:%s]}\nusagi has no plugins. It has the work of these built in: %s",
 			strings.Join(lacked, ", :"), strings.Join(config.BuiltInPlugins(), ", "))
 	}
 	for _, name := range builtIn {
-		c.inform("%s is built into usagi, and needs no enabling.", name)
+		if !isSwitched(name) {
+			c.inform("%s is built into usagi, and needs no enabling.", name)
+		}
 	}
-	c.inform("Plugin configuration unchanged.")
+	return c.switchPlugins(builtIn, others)
+}
+
+// switchPlugins passes over those that are always on. One that is in both lists is switched on.
+func (c *call) switchPlugins(on, off []string) error {
+	machine, changed := config.ThisMachine(), false
+	for _, name := range config.SwitchedPlugins {
+		wanted := slices.Contains(on, name)
+		if !wanted && !slices.Contains(off, name) {
+			continue
+		}
+		before, err := machine.PluginsSwitchedOn()
+		if err == nil {
+			err = machine.SwitchPlugin(name, wanted)
+		}
+		if err != nil {
+			return fail(exitSoftware, "%v", err)
+		}
+		if wanted != slices.Contains(before, name) {
+			changed = true
+			fmt.Fprintf(c.errs, "%s is %s from the node's next start.\n", name, map[bool]string{true: "enabled", false: "disabled"}[wanted])
+		}
+	}
+	if !changed {
+		c.inform("Plugin configuration unchanged.")
+	}
 	return nil
 }
 
@@ -127,7 +177,14 @@ func arePluginsEnabled(c *call) error {
 	if lacked != nil {
 		return fail(exitUnavailable, "Plugin %s is not enabled: usagi does not have it", lacked[0])
 	}
+	states, err := pluginStates()
+	if err != nil {
+		return err
+	}
 	for _, name := range builtIn {
+		if isSwitched(name) && states[name] != pluginExplicit {
+			return fail(exitUnavailable, "Plugin %s is not enabled", name)
+		}
 		c.inform("Plugin %s is enabled: it is built into usagi", name)
 	}
 	return nil
@@ -136,16 +193,15 @@ func arePluginsEnabled(c *call) error {
 // idlePlugin matches those for shovels and types of exchange, which open no port, and do nothing until one is defined.
 var idlePlugin = regexp.MustCompile(`^rabbitmq_(shovel|sharding)|_exchange$`)
 
-// disablePlugins fails for a built-in plugin, since whoever disables one may count on its port being closed.
+// disablePlugins fails for a plugin that is always on, since whoever disables one may count on its port being closed.
 func disablePlugins(c *call) error {
 	builtIn, _ := c.plugins()
-	builtIn = slices.DeleteFunc(builtIn, func(name string) bool { return idlePlugin.MatchString(name) })
+	fixed := slices.DeleteFunc(slices.Clone(builtIn), func(name string) bool { return idlePlugin.MatchString(name) || isSwitched(name) })
 	switch {
-	case len(builtIn) > 0:
-		return fail(exitSoftware, "Cannot disable what is built into usagi: %s. The configuration says which ports are open", strings.Join(builtIn, ", "))
+	case len(fixed) > 0:
+		return fail(exitSoftware, "Cannot disable what is built into usagi: %s. The configuration says which ports are open", strings.Join(fixed, ", "))
 	case len(c.args) == 0:
 		return errTooFew
 	}
-	c.inform("Plugin configuration unchanged.")
-	return nil
+	return c.switchPlugins(nil, builtIn)
 }

@@ -35,6 +35,7 @@ func TestTranscripts(t *testing.T) {
 			must(t, err)
 			tool, n := Plugins("rabbitmq-plugins"), &node{dir: t.TempDir()}
 			t.Setenv("USAGI_DATA_DIR", n.dir)
+			t.Setenv("USAGI_CONFIG", t.TempDir())
 			if filepath.Base(file) != "plugins.txt" {
 				tool, n = Control("rabbitmqctl"), startNode(t)
 			}
