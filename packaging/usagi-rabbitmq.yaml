@@ -17,6 +17,13 @@ contents:
   - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-queues, type: symlink}
   - {src: ../bin/usagi, dst: /usr/sbin/rabbitmq-upgrade, type: symlink}
   - {src: ../bin/usagi, dst: /usr/bin/rabbitmqadmin, type: symlink}
+  # Units and wrappers that start the node as another user call these, where RabbitMQ has its scripts.
+  - {src: ../../../bin/usagi, dst: /usr/lib/rabbitmq/bin/rabbitmq-server, type: symlink}
+  - {src: ../../../bin/usagi, dst: /usr/lib/rabbitmq/bin/rabbitmqctl, type: symlink}
+  - {src: ../../../bin/usagi, dst: /usr/lib/rabbitmq/bin/rabbitmq-diagnostics, type: symlink}
+  - {src: ../../../bin/usagi, dst: /usr/lib/rabbitmq/bin/rabbitmq-plugins, type: symlink}
+  - {src: ../../../bin/usagi, dst: /usr/lib/rabbitmq/bin/rabbitmq-queues, type: symlink}
+  - {src: ../../../bin/usagi, dst: /usr/lib/rabbitmq/bin/rabbitmq-upgrade, type: symlink}
   - {src: usagi.service, dst: /usr/lib/systemd/system/rabbitmq-server.service, type: symlink}
   - {src: rabbitmq/unit.conf, dst: /usr/lib/systemd/system/usagi.service.d/rabbitmq.conf}
 scripts:
