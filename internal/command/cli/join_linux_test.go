@@ -59,6 +59,7 @@ func TestScriptsFormAClusterAndTakeItApart(t *testing.T) {
 	first.expect("rabbitmqctl stop_app; rabbitmqctl reset; rabbitmqctl start_app; echo queues: $(rabbitmqctl -s list_queues)\n"+showMembers,
 		`(?s)queues:\n.*"disk_nodes":\["rabbit@127.0.0.2"\]`, true)
 	second.expect("rabbitmqctl -s list_queues\n"+showMembers, `(?s)^orders\t1\n.*"disk_nodes":\["rabbit@127.0.0.3","rabbit@127.0.0.4"\]`, true)
+	second.expect("usagi audit", `\(owner\) .*cluster.requested .*reset rabbit@127.0.0.2`, true)
 	second.expect("rabbitmqctl join_cluster rabbit@127.0.0.2", "is a member of another cluster", false)
 }
 

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/state/audit"
 )
 
 // checkMayErase keeps what deletes a node's data for the owner of its directory, who could do that anyway.
@@ -19,10 +20,15 @@ func resetNode(r *request) (any, error) {
 	if err := r.checkMayErase(); err != nil {
 		return nil, err
 	}
+	if r.broker.Cluster() != nil { // which keeps the entry, and may be left before one that is stored later arrives
+		entry := audit.Entry{Kind: audit.Administration, Action: "cluster.requested", Details: audit.Details("operation", "reset "+r.nodeName())}
+		if err := r.editor().Record(entry); err != nil {
+			return nil, err
+		}
+	}
 	if err := r.server.options.Reset(); err != nil {
 		return nil, err
 	}
-	r.recordLater("node.reset", r.nodeName()) // the cluster that it leaves keeps this
 	return r.replyAfterClose()
 }
 
