@@ -182,7 +182,7 @@ func awaitQuorum(c *call) error {
 			critical = err
 			return false, nil
 		case err != nil && critical != nil && c.ctx.Err() != nil:
-			return true, fail(exitUnavailable, "time is up, no quorum + 1 online replicas came online for at least some quorum queues or streams: %v", critical)
+			return true, fail(exitTimeout, "time is up, no quorum + 1 online replicas came online for at least some quorum queues or streams: %v", critical)
 		case alone:
 			c.inform("Target node seems to be the only one in a single node cluster, the command does not apply")
 		}
