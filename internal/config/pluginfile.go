@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,10 +25,10 @@ func (m Machine) findPlugins() (*draft, layout, error) {
 	return d, l, err
 }
 
-// PluginsSwitchedOn lists those of [SwitchedPlugins] that a node would start with.
-func (m Machine) PluginsSwitchedOn() ([]string, error) {
+// EnabledPlugins lists those whose work usagi does and that a node would find named.
+func (m Machine) EnabledPlugins() ([]string, error) {
 	d, _, err := m.findPlugins()
-	return slices.DeleteFunc(slices.Clone(SwitchedPlugins), func(name string) bool { return !d.plugins[name] }), err
+	return slices.Sorted(maps.Keys(d.plugins)), err
 }
 
 // SwitchPlugin adds a plugin to enabled_plugins, or takes it out of every such file. The other names there stay.

@@ -12,13 +12,13 @@ import (
 
 // This file is rabbitmq-plugins. What usagi has is built in, and always on, but for config.SwitchedPlugins. No verb needs a node.
 
-// explicitPlugin is the only one that is always on and is listed as explicitly enabled, since it alone opens a port.
-// Ansible disables every such plugin that its task does not name, and that would fail.
+// explicitPlugin is the only one that is listed as explicitly enabled without being in enabled_plugins, since it alone opens a port
+// unasked. Ansible disables every such plugin that its task does not name, and that would fail.
 const explicitPlugin = "rabbitmq_management"
 
 var (
 	minimalOption  = &option{name: "minimal", short: "m", about: "show only the names"}
-	explicitOption = &option{name: "enabled", short: "E", about: "only " + explicitPlugin + " and those that have been switched on"}
+	explicitOption = &option{name: "enabled", short: "E", about: "only " + explicitPlugin + " and those in enabled_plugins"}
 	implicitOption = &option{name: "implicitly-enabled", short: "e", about: "all that are on"}
 	allOption      = &option{name: "all", about: "all that are built in"}
 
@@ -47,7 +47,7 @@ var pluginOff, pluginImplicit, pluginExplicit = pluginState{" ", "not_enabled"},
 
 func isSwitched(plugin string) bool { return slices.Contains(config.SwitchedPlugins, plugin) }
 
-// pluginStates has every plugin that is built in or has been switched on.
+// pluginStates has every plugin that is built in or has been enabled.
 func pluginStates() (map[string]pluginState, error) {
 	states := map[string]pluginState{}
 	for _, name := range config.BuiltInPlugins() {
@@ -56,7 +56,7 @@ func pluginStates() (map[string]pluginState, error) {
 			states[name] = pluginOff
 		}
 	}
-	on, err := config.ThisMachine().PluginsSwitchedOn()
+	on, err := config.ThisMachine().EnabledPlugins()
 	for _, name := range append(on, explicitPlugin) {
 		states[name] = pluginExplicit
 	}
@@ -129,7 +129,7 @@ func enablePlugins(c *call) error {
 	return c.enableNamed(nil)
 }
 
-func setPlugins(c *call) error { return c.enableNamed(config.SwitchedPlugins) }
+func setPlugins(c *call) error { return c.enableNamed(slices.Concat(config.BuiltInPlugins(), config.SwitchedPlugins)) }
 
 // enableNamed enables the plugins in the arguments, and disables those of others that are not among them.
 func (c *call) enableNamed(others []string) error {
@@ -146,24 +146,23 @@ func (c *call) enableNamed(others []string) error {
 	return c.switchPlugins(builtIn, others)
 }
 
-// switchPlugins passes over those that are always on. One that is in both lists is switched on.
+// switchPlugins edits enabled_plugins, and switches on a plugin that is in both lists. Those that are always on are noted there
+// too if that can be done, since Puppet restarts the node whenever it has to enable one that is not listed.
 func (c *call) switchPlugins(on, off []string) error {
 	machine, changed := config.ThisMachine(), false
-	for _, name := range config.SwitchedPlugins {
-		wanted := slices.Contains(on, name)
-		if !wanted && !slices.Contains(off, name) {
-			continue
+	before, _ := machine.EnabledPlugins() // switching reports a failure
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(on, off)))) {
+		wanted, state := slices.Contains(on, name), "disabled"
+		if wanted {
+			state = "enabled"
 		}
-		before, err := machine.PluginsSwitchedOn()
-		if err == nil {
-			err = machine.SwitchPlugin(name, wanted)
-		}
-		if err != nil {
+		switch err := machine.SwitchPlugin(name, wanted); {
+		case !isSwitched(name):
+		case err != nil:
 			return fail(exitSoftware, "%v", err)
-		}
-		if wanted != slices.Contains(before, name) {
+		case wanted != slices.Contains(before, name):
 			changed = true
-			fmt.Fprintf(c.errs, "%s is %s from the node's next start.\n", name, map[bool]string{true: "enabled", false: "disabled"}[wanted])
+			fmt.Fprintf(c.errs, "%s is %s from the node's next start.\n", name, state)
 		}
 	}
 	if !changed {
