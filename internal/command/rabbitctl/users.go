@@ -125,17 +125,21 @@ func authenticateUser(c *call) error {
 	if err != nil {
 		return err
 	}
-	var reply struct{ Authenticated bool }
-	err = c.do(nodeclient.Request{
-		Method: http.MethodPost, Path: nodeclient.Path("usagi", "authenticate"), Body: object{"username": c.args[0], "password": password},
-	}, &reply)
-	switch {
+	switch right, err := c.isPassword(c.args[0], password); {
 	case err != nil:
 		return err
-	case !reply.Authenticated:
+	case !right:
 		return fail(exitData, "Error: failed to authenticate user \"%s\"\nuser '%[1]s' - invalid credentials", c.args[0])
 	}
 	return c.printResult("Success")
+}
+
+func (c *call) isPassword(user, password string) (bool, error) {
+	var reply struct{ Authenticated bool }
+	err := c.do(nodeclient.Request{
+		Method: http.MethodPost, Path: nodeclient.Path("usagi", "authenticate"), Body: object{"username": user, "password": password},
+	}, &reply)
+	return reply.Authenticated, err
 }
 
 func hashPassword(c *call) error {

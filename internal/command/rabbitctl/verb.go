@@ -12,7 +12,7 @@ const defaultTimeout = time.Minute
 // A verb is one command of a tool.
 type verb struct {
 	// usage is the name and then the arguments: <needed>, [<optional>] and [<any_number>...]. Their
-	// names choose what is completed, and a <password> is never echoed.
+	// names choose what is completed, and a <password> or an <expression> is never echoed.
 	usage, about string
 	options      []*option
 	// banner says what is about to be done. {1} is the first argument, {2...} the rest from the
@@ -65,6 +65,8 @@ func (v *verb) takes(o *option) bool {
 	return slices.Contains(v.options, o) || slices.Contains(generalOptions, o)
 }
 
-func (v *verb) hasSecret() bool { return strings.Contains(v.usage, "<password>") }
+func (v *verb) hasSecret() bool {
+	return strings.Contains(v.usage, "<password>") || strings.Contains(v.usage, "<expression>")
+}
 
 func (v *verb) timeoutOrDefault() time.Duration { return cmp.Or(v.timeout, defaultTimeout) }

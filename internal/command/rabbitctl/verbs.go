@@ -127,6 +127,7 @@ var controlSections = []section{
 		{usage: "clear_password <user>", about: "Let no password log a user in", banner: `Clearing password for user "{1}" ...`, run: clearPassword},
 		{usage: "authenticate_user <user> [<password>]", about: "Fail unless a password is right", run: authenticateUser,
 			banner: `Authenticating user "{1}" ...`},
+		{usage: "eval <expression>", about: "Check a password, as Puppet does by rabbit_access_control:check_user_pass_login; nothing else", run: evaluate},
 		{usage: "hash_password [<password>]", about: "Hash a password for a file of definitions, with no node", run: hashPassword,
 			banner: "Will hash provided password"},
 		{usage: "set_user_tags <user> [<tag>...]", about: "Replace a user's tags", options: previewOptions, banner: `Setting tags for user "{1}" to [{2...}] ...`, run: setUserTags},
