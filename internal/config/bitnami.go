@@ -20,7 +20,9 @@ func (d *draft) checkBitnami(m Machine) {
 		return
 	}
 	mounts, _ := m.ImageMounts() // choosing the data directory reports a failure
-	i := slices.IndexFunc(mounts, func(mount Mount) bool { return strings.HasPrefix(strings.TrimPrefix(mount.Path, "/opt")+"/", "/bitnami/") })
+	i := slices.IndexFunc(mounts, func(mount Mount) bool {
+		return strings.HasPrefix(strings.TrimPrefix(mount.Path, "/opt")+"/", "/bitnami/")
+	})
 	if i >= 0 {
 		d.fail(errors.New(mounts[i].Path + " is mounted as for Bitnami's image, whose paths and variables usagi does not read: mount the data at " +
 			m.ServiceDataDir + " and the settings in /etc/rabbitmq, and set RABBITMQ_DEFAULT_USER and RABBITMQ_DEFAULT_PASS"))

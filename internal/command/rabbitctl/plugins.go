@@ -129,7 +129,9 @@ func enablePlugins(c *call) error {
 	return c.enableNamed(nil)
 }
 
-func setPlugins(c *call) error { return c.enableNamed(slices.Concat(config.BuiltInPlugins(), config.SwitchedPlugins)) }
+func setPlugins(c *call) error {
+	return c.enableNamed(slices.Concat(config.BuiltInPlugins(), config.SwitchedPlugins))
+}
 
 // enableNamed enables the plugins in the arguments, and disables those of others that are not among them.
 func (c *call) enableNamed(others []string) error {
