@@ -126,12 +126,11 @@ groups:
           summary: "The cluster has lost touch with the node '{{ $labels.member }}'."
           description: Start it, and it catches up by itself. If it is lost for good, there is 'usagi cluster remove'.
 
-      # A slow replica catches up now and then, so this goes by the share of the time.
       - alert: UsagiReplicaBehind
         expr: |
-          avg_over_time((max by (namespace, job, shard, member) (usagi_replica_in_step))[3m:10s]) < 0.5
-          and on (namespace, job, member) avg by (namespace, job, member) (avg_over_time(usagi_cluster_member_up[3m])) > 0.5
-        for: 3m
+          max by (namespace, job, shard, member) (usagi_replica_in_step) == 0
+          and on (namespace, job, member) usagi_cluster_member_up == 1
+        for: 5m
         labels: {severity: warning}
         annotations:
           summary: "The replica of shard {{ $labels.shard }} on the node '{{ $labels.member }}' does not keep up."

@@ -155,11 +155,11 @@ tests:
         eval_time: 10m
         exp_samples: []
 
-  - name: a shard stops, a replica lags on and off, and that of a node which is down has no alert of its own
+  - name: a shard stops, a replica lags, and that of a node which is down has no alert of its own
     interval: 1m
     input_series:
       - {series: 'usagi_shard_quorum{job="j", instance="a", shard="1"}', values: 1 0x7 1}
-      - {series: 'usagi_replica_in_step{job="j", instance="a", shard="2", member="b"}', values: 0 0 0 0 1 0 0 0 0 1x5}
+      - {series: 'usagi_replica_in_step{job="j", instance="a", shard="2", member="b"}', values: 1 0x7 1}
       - {series: 'usagi_cluster_member_up{job="j", instance="a", member="b"}', values: 1x9}
       - {series: 'usagi_replica_in_step{job="j", instance="a", shard="2", member="c"}', values: 0x9}
       - {series: 'usagi_cluster_member_up{job="j", instance="a", member="c"}', values: 0x9}
@@ -170,7 +170,7 @@ tests:
           - {labels: '{alertname="UsagiShardStopped", job="j", shard="1", severity="critical"}', value: 1}
           - {labels: '{alertname="UsagiReplicaBehind", job="j", shard="2", member="b", severity="warning"}', value: 1}
       - expr: *firing
-        eval_time: 12m
+        eval_time: 9m
         exp_samples: []
 
   - name: a finding of two nodes is one alert, and a notice or what has its own alert is none
