@@ -25,4 +25,8 @@ jobs:
           persist-credentials: false
       # The checkout belongs to the runner's user, and Go asks git for the version that it stamps on a binary.
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
       - run: .ci/run

@@ -3,11 +3,15 @@ package broker
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"net/url"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/state/audit"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
@@ -23,7 +27,7 @@ type auditLog struct {
 }
 
 func (b *Broker) auditing() catalog.Auditing {
-	a := catalog.Auditing{Node: b.options.Name, EventVhost: b.options.EventVhost, CountMessages: b.countMessages}
+	a := catalog.Auditing{Node: b.options.Name, EventVhost: b.options.EventVhost, CountMessages: b.countMessages, DescribeShovel: describeShovel}
 	if !b.options.NoAudit {
 		a.Recorded = (&auditLog{logger: b.logger, routine: rate.NewLimiter(routineRate, routineBurst)}).write
 	}
@@ -43,13 +47,30 @@ func (b *Broker) countMessages(queues []*catalog.Queue) map[*catalog.Queue]int {
 	return counts
 }
 
+// describeShovel says where messages would be taken from and to, but of an address only the host and the vhost.
+func describeShovel(value string) (details []any) {
+	shovel, _ := definitions.ParseShovel(value) // it was checked before it came to the catalog
+	for _, end := range shovel.Ends() {
+		fields := end.Fields()
+		for _, name := range slices.Sorted(maps.Keys(fields)) {
+			details = append(details, name, fields[name])
+		}
+		var places []string
+		for _, uri := range end.URIs {
+			places = append(places, uri.Address+"/"+url.PathEscape(uri.Vhost))
+		}
+		details = append(details, end.Prefix+"at", places)
+	}
+	return details
+}
+
 func (l *auditLog) write(e audit.Entry) {
 	switch {
 	case e.Unfinished && e.Messages == nil: // its outcome gets the line
 		return
-	case e.Repeats > 0: // each refusal has a line from its protocol
+	case e.Repeats > 0 && e.Kind == audit.Logins: // each has a line from its protocol
 		return
-	case e.Kind == audit.Definitions && !l.routine.Allow():
+	case (e.Kind == audit.Definitions || e.Repeats > 0) && !l.routine.Allow():
 		l.skipped.Add(1)
 		return
 	}

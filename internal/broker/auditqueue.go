@@ -17,14 +17,14 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// Nobody waits for the entry about a refused login, or about what a node must do even when it is cut off. Those are stored in
-// the background, together, and refusals that repeat share an entry. So a storm of them costs a few commits a second.
+// Nobody waits for the entry about a refused login, a get over HTTP, or what a node must do even when it is cut off. Those are stored
+// in the background, together, and what repeats shares an entry. So a storm of them costs a few commits a second.
 const (
 	storeEvery = 250 * time.Millisecond
-	// repeatWindow is how often the counting of refusals begins anew.
+	// repeatWindow is how often the counting of repeats begins anew.
 	repeatWindow = 10 * time.Minute
-	// With so many refusals being counted, a new one is told apart only by its host, and with twice as many by nothing.
-	distinctRefusals = 100
+	// With so many tallies of a kind, a new one is told apart only by its host, and with twice as many by nothing.
+	distinctTallies = 100
 	// maxQueuedEntries bounds those that wait while the cluster has no majority.
 	maxQueuedEntries = 1000
 	// lastStoreWithin bounds the wait for them of a node that stops.
@@ -38,18 +38,19 @@ type auditQueue struct {
 
 	mu       sync.Mutex
 	entries  []*catalog.AuditRecord
-	unstored map[*repeatedRefusal]bool
-	// counting has the refusals since windowBegan.
-	counting    map[refusalKey]*repeatedRefusal
+	unstored map[*tally]bool
+	// counting has the tallies of each kind since windowBegan.
+	counting    [audit.Kinds]map[tallyKey]*tally
 	windowBegan time.Time
 }
 
-type refusalKey struct{ user, host, protocol, vhost, cause string }
+// A tallyKey is what the repeats that share an entry have in common.
+type tallyKey struct{ action, protocol, host, user, vhost, name, cause string }
 
-type repeatedRefusal struct {
-	record *catalog.AuditRecord // only the holder of storing touches it
-	times  int
-	last   int64 // in Unix milliseconds
+type tally struct {
+	record          *catalog.AuditRecord // only the holder of storing touches it
+	times, messages int
+	last            int64 // in Unix milliseconds
 }
 
 // RecordLater adds an entry to the audit trail without waiting for it.
@@ -84,35 +85,51 @@ func (b *Broker) ConnectAtLogin(who catalog.Principal, vhost string, committed f
 
 // RecordRefusal adds a refused login to the audit trail, without waiting.
 func (b *Broker) RecordRefusal(who catalog.Principal, vhost, cause string) {
-	host, _, _ := net.SplitHostPort(who.Origin.Address)
-	exact := refusalKey{strangersText(who.Name), host, who.Origin.Protocol, strangersText(vhost), strangersText(cause)}
-	const many = "too many logins were refused to list each"
-	keys := []refusalKey{exact, {host: host, protocol: exact.protocol, cause: many}, {protocol: exact.protocol, cause: many}}
+	key := tallyKey{action: loginRefused, user: strangersText(who.Name), vhost: strangersText(vhost), cause: strangersText(cause)}
+	b.count(audit.Logins, key, who.Origin, 0)
+}
+
+// recordTaken adds to the audit trail that a client with no connection has taken messages out of a queue.
+func (c *Client) recordTaken(queue string, messages int) {
+	c.broker.count(audit.Messages, tallyKey{action: "messages.taken", user: c.User(), vhost: c.Vhost(), name: queue}, c.Principal().Origin, messages)
+}
+
+func (b *Broker) count(kind audit.Kind, exact tallyKey, from audit.Origin, messages int) {
+	exact.protocol = from.Protocol
+	exact.host, _, _ = net.SplitHostPort(from.Address)
+	all := tallyKey{action: exact.action, protocol: exact.protocol, cause: "too many to list each"}
+	ofHost := all
+	ofHost.host = exact.host
 
 	q := &b.auditQueue
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	defer notify.Signal(q.wake)
 	if time.Since(q.windowBegan) >= repeatWindow {
-		q.windowBegan, q.counting = time.Now(), map[refusalKey]*repeatedRefusal{}
-	}
-	var r *repeatedRefusal
-	for i, key := range keys {
-		r = q.counting[key]
-		if r == nil && (len(q.counting) < (i+1)*distinctRefusals || i == len(keys)-1) {
-			by := catalog.Principal{Name: key.user, Origin: audit.Origin{Protocol: key.protocol, Address: key.host}}
-			entry := audit.Entry{Kind: audit.Logins, Action: loginRefused, Vhost: key.vhost, Details: audit.Details("error", key.cause)}
-			r = &repeatedRefusal{record: b.catalog.As(by).NewRecord(entry)}
-			q.counting[key] = r
-		}
-		if r != nil {
-			break
+		q.windowBegan = time.Now()
+		for kind := range q.counting {
+			q.counting[kind] = map[tallyKey]*tally{}
 		}
 	}
-	r.times, r.last = r.times+1, clock.Now()
+	counting, key := q.counting[kind], all
+	if counting[exact] != nil || len(counting) < distinctTallies {
+		key = exact
+	} else if counting[ofHost] != nil || len(counting) < 2*distinctTallies {
+		key = ofHost
+	}
+	if counting[key] == nil {
+		entry := audit.Entry{Kind: kind, Action: key.action, Vhost: key.vhost, Name: key.name}
+		if key.cause != "" {
+			entry.Details = audit.Details("error", key.cause)
+		}
+		by := catalog.Principal{Name: key.user, Origin: audit.Origin{Protocol: key.protocol, Address: key.host}}
+		counting[key] = &tally{record: b.catalog.As(by).NewRecord(entry)}
+	}
+	t := counting[key]
+	t.times, t.messages, t.last = t.times+1, t.messages+messages, clock.Now()
 	if len(q.unstored) < maxQueuedEntries {
-		q.unstored[r] = true
+		q.unstored[t] = true
 	}
+	notify.Signal(q.wake)
 }
 
 // strangersText bounds what somebody who has not logged in may have chosen. Without control characters it also cannot pass
@@ -148,11 +165,14 @@ func (q *auditQueue) store(c *catalog.Catalog) error {
 	defer q.storing.Unlock()
 	q.mu.Lock()
 	records, entries := slices.Clone(q.entries), len(q.entries)
-	refusals := q.unstored
-	q.unstored = map[*repeatedRefusal]bool{}
-	for r := range refusals {
-		r.record.Repeats, r.record.Time = r.times-1, r.last
-		records = append(records, r.record)
+	tallies := q.unstored
+	q.unstored = map[*tally]bool{}
+	for t := range tallies {
+		t.record.Repeats, t.record.Time = t.times-1, t.last
+		if t.messages > 0 {
+			t.record.Messages = new(t.messages)
+		}
+		records = append(records, t.record)
 	}
 	q.mu.Unlock()
 
@@ -164,7 +184,7 @@ func (q *auditQueue) store(c *catalog.Catalog) error {
 	if err == nil {
 		q.entries = slices.Delete(q.entries, 0, entries)
 	} else {
-		maps.Copy(q.unstored, refusals)
+		maps.Copy(q.unstored, tallies)
 	}
 	return err
 }

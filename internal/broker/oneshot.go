@@ -45,6 +45,9 @@ func (c *Client) Fetch(queue string, outcome shard.Outcome, visit func(d *shard.
 	if err != nil {
 		outcome = shard.Released // nobody will see them
 	}
+	if len(taken) > 0 && outcome != shard.Released {
+		c.recordTaken(queue, len(taken))
+	}
 	var batch Batch
 	for _, receipt := range taken {
 		c.Settle(&batch, receipt, outcome)

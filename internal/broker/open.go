@@ -41,7 +41,7 @@ func open(options Options) (b *Broker, err error) {
 		budget: shard.NewBudget(options.Sizes.Flush), stopped: make(chan struct{}),
 		movesPending: make(chan struct{}, 1), queuesIdle: make(chan struct{}, 1),
 		warnings:   rate.Sometimes{Interval: 10 * time.Second},
-		auditQueue: auditQueue{wake: make(chan struct{}, 1), unstored: map[*repeatedRefusal]bool{}},
+		auditQueue: auditQueue{wake: make(chan struct{}, 1), unstored: map[*tally]bool{}},
 	}
 	b.events = newEvents(b)
 	b.dir, err = openDataDir(options.FS, options.DataDir)

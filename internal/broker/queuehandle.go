@@ -49,7 +49,7 @@ func (b *Broker) closeQueue(q *catalog.Queue, ifUnused, ifEmpty bool) (messages 
 
 // noteClosed tells the catalog what a closed queue had, and has it leave a remnant of one that still has dead letters.
 func (b *Broker) noteClosed(q *catalog.Queue, closed shard.Closed) {
-	q.ClosedWith(closed.Messages)
+	q.ClosedWith(closed.Messages + closed.Unacked)
 	if closed.Remnant {
 		b.logger.Warn("a deleted queue's dead letters wait for disk space", "vhost", q.Vhost, "queue", q.Name, "kept_in", q.LeaveRemnant())
 	}

@@ -81,7 +81,7 @@ func (q Queue) Purge() (int, error) {
 // Close begins a deletion.
 func (q Queue) Close(ifUnused, ifEmpty bool) (shard.Closed, error) {
 	result, err := q.forwarder.call(q.locate, request{operation: opClose, queue: q.ID, first: flag(ifUnused), second: flag(ifEmpty)})
-	return shard.Closed{Messages: int(result.Uint()), Remnant: result.Uint() == 1}, err
+	return shard.Closed{Messages: int(result.Uint()), Unacked: int(result.Uint()), Remnant: result.Uint() == 1}, err
 }
 
 // FinishMoves returns once the queue's pending moves, such as dead letters, have arrived.

@@ -137,7 +137,7 @@ func (r *receiver) perform(req request) (result []byte, err error) {
 		return frameOf(uint64(purged)), err
 	case opClose:
 		closed, err := s.CloseQueue(req.queue, req.first == 1, req.second == 1)
-		return frameOf(uint64(closed.Messages), flag(closed.Remnant)), err
+		return frameOf(uint64(closed.Messages), uint64(closed.Unacked), flag(closed.Remnant)), err
 	case opFinishMoves:
 		return nil, s.FinishMoves(req.queue)
 	case opGet:

@@ -60,9 +60,9 @@ func (m *member) asGuest(method, path, body string) {
 // doHarm makes an administrator, removes messages in each way, and takes the definitions.
 func doHarm(m *member) {
 	t := m.t
-	m.asGuest("PUT", "users/eve", `{"password":"hunter2-secret","tags":"administrator"}`)
-	m.asGuest("PUT", "vhosts/shop", "{}")
 	for range 2 { // the second time changes nothing
+		m.asGuest("PUT", "users/eve", `{"password":"hunter2-secret","tags":"administrator"}`)
+		m.asGuest("PUT", "vhosts/shop", "{}")
 		m.asGuest("PUT", "permissions/shop/eve", `{"configure":".*","write":".*","read":".*"}`)
 		m.asGuest("PUT", "global-parameters/key", `{"value":"value-secret"}`)
 	}
@@ -89,6 +89,8 @@ func doHarm(m *member) {
 	check(t, err)
 	_, err = ch.QueuePurge("purged", false)
 	check(t, err)
+	_, _, err = ch.Get("deleted", false)
+	check(t, err)
 	_, err = ch.QueueDelete("deleted", false, false, false)
 	check(t, err)
 	m.asGuest("POST", "usagi/queues/shop/moved/move", `{"to":"kept","grep":"body-secret","limit":2,"dry_run":true}`)
@@ -111,6 +113,7 @@ func hasAuditedHarm(m *member) {
 		"(owner) socket messages.deleted kept 1", "guest http definitions.exported ", "(owner) socket backup.taken ")
 	m.hasAudited("--user eve --action vhost -p shop", "eve http vhost.deleted shop 10")
 	m.hasAudited("--until 1h")
+	m.run("audit --name out", `dest-queue="idle"`, `src-at=["/shop"]`)
 	if created := m.audited("--user eve --action queue.created"); len(created) != 4 {
 		m.t.Errorf("of four durable queues and an exclusive one, it has %q", created)
 	}
@@ -149,6 +152,26 @@ func TestTheAuditTrailIsTheSameOnEveryNode(t *testing.T) {
 	}
 	c.run("cluster drain late")
 	a.hasAudited("-n 2", "(owner) socket cluster.requested ", "(broker)  member.changed late")
+}
+
+func TestMessagesThatGoInOtherWaysAreAudited(t *testing.T) {
+	m := newMember(t, "alone").start()
+	m.asGuest("PUT", "queues/%2F/bound", `{"durable":true}`)
+	for name, flags := range map[string]string{"unbound": `"durable":true,"auto_delete":true`, "transient": `"durable":false`} {
+		m.asGuest("PUT", "exchanges/%2F/"+name, `{"type":"x-delayed-message","arguments":{"x-delayed-type":"fanout"},`+flags+"}")
+		m.asGuest("POST", "bindings/%2F/e/"+name+"/q/bound", "{}")
+		for _, delay := range []string{"0", "0", "3600000"} {
+			m.asGuest("POST", "exchanges/%2F/"+name+"/publish",
+				`{"routing_key":"","payload":"","payload_encoding":"string","properties":{"headers":{"x-delay":`+delay+"}}}")
+		}
+	}
+	for _, mode := range []string{"ack_requeue_true", "reject_requeue_true", "ack_requeue_false", "reject_requeue_false"} {
+		m.asGuest("POST", "queues/%2F/bound/get", `{"count":2,"encoding":"auto","ackmode":"`+mode+`"}`)
+	}
+	m.comesToSay("audit --action messages.taken", "bound  messages=4 times=2")
+	m.asGuest("DELETE", "exchanges/%2F/transient", "")
+	m.asGuest("DELETE", "queues/%2F/bound", "")
+	m.hasAudited("--kind messages", "guest http messages.taken bound 4", "guest http exchange.deleted transient 1", "guest http exchange.deleted unbound 1")
 }
 
 func TestRefusedLoginsAreCountedAndBounded(t *testing.T) {

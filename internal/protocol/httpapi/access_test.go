@@ -33,6 +33,7 @@ var admitted = []struct{ routes, users string }{
 	{`\w+ /api/usagi/preview/(policies|parameters|shovels)/.*`, "policymaker"},
 	{`GET /api/shovels.*`, "policymaker monitoring"},
 	{`DELETE /api/shovels.*`, "policymaker"},
+	{`POST /api/usagi/(reset|cluster/join)`, "owner"},
 	{`.*`, ""},
 }
 
@@ -55,7 +56,7 @@ func TestEveryTagAgainstEveryRoute(t *testing.T) {
 		})
 		try := func(user string) {
 			a := s.as(user).call(r.sample("v", user))
-			wanted := user == "administrator" || slices.Contains(strings.Fields(admitted[rule].users), user)
+			wanted := user == "administrator" && admitted[rule].users != "owner" || slices.Contains(strings.Fields(admitted[rule].users), user)
 			if (a.StatusCode != 401) != wanted || a.StatusCode == 500 || a.StatusCode == 405 {
 				t.Errorf("%s: got %d %s, and being admitted should be %v", a.to, a.StatusCode, a.text, wanted)
 			}

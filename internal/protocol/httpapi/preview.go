@@ -78,10 +78,12 @@ func (run realRun) disconnect(connections []*connection) {
 		tokens[c.Token] = true
 	}
 	if len(connections) > 0 {
-		run.r.broker.RecordLater(run.r.caller.Principal, audit.Entry{
-			Kind: audit.Definitions, Action: "connection.closed", Vhost: connections[0].Vhost, Name: connections[0].Name,
-			Details: audit.Details("user", connections[0].User, "connections", len(connections)),
-		})
+		first := connections[0] // any others are the same user's
+		entry := audit.Entry{Kind: audit.Definitions, Action: "connection.closed", Details: audit.Details("user", first.User, "connections", len(connections))}
+		if len(connections) == 1 {
+			entry.Vhost, entry.Name = first.Vhost, first.Name
+		}
+		run.r.broker.RecordLater(run.r.caller.Principal, entry)
 	}
 	inspect.CloseConnections(run.r.broker, tokens, cmp.Or(run.r.Header.Get("X-Reason"), "Closed via management plugin"))
 }

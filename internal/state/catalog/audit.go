@@ -19,6 +19,8 @@ type Auditing struct {
 	Recorded func(audit.Entry)
 	// Announce, unless it is nil, is given each of this node's changes, also those that are not recorded. It must not block.
 	Announce func(audit.Entry)
+	// DescribeShovel returns the details of a shovel's value, with no password.
+	DescribeShovel func(value string) []any
 	// EventVhost, unless it is empty, has the EventExchange.
 	EventVhost string
 	// CountMessages returns how many each queue has, for those that it can reach. The mutation mutex may be held.

@@ -13,7 +13,7 @@ import (
 func auditedNode(t *testing.T) (*node, *Editor) {
 	n := newNode(t)
 	n.options.Recorded = func(audit.Entry) {}
-	n.options.CountMessages = func([]*Queue) map[*Queue]int { return nil }
+	n.options.CountMessages = func([]*Queue) map[*Queue]int { return map[*Queue]int{} }
 	return n, n.As(Principal{Name: "ann", Origin: audit.Origin{Protocol: audit.HTTP}})
 }
 
@@ -91,4 +91,11 @@ func TestADeletionWhoseQueuesCannotBeCountedClaimsNoNumber(t *testing.T) {
 	if got := n.audited()[0]; got != "administration ann vhost.deleted" {
 		t.Error(got)
 	}
+}
+
+func TestASeedThatComesSecondChangesNothing(t *testing.T) {
+	n, _ := auditedNode(t)
+	n.ok(n.define(InitialDefinitions("/", "guest", "another"), nil, true)) // as if it had found the catalog empty
+	hasAudited(t, n)
+	n.ok(errOf(n.Authenticate("", "guest", "guest")))
 }

@@ -70,6 +70,9 @@ func (c *Catalog) define(d Definitions, by *Principal, seed bool) error {
 	forecasts, err := c.commitPolicies(d.AtStart || seed, func() (*plan, error) {
 		s = newStage(c, from)
 		s.plan.by = by
+		if seed && c.state.seeded { // by another of a new cluster's nodes
+			return &s.plan, nil
+		}
 		err := s.add(d)
 		if seed {
 			s.plan.add(true, new(markSeeded))
@@ -144,7 +147,7 @@ func (c *Catalog) validate(d Definitions) (p prepared, _ error) {
 		each(d.Users, User.String, func(u User) (err error) {
 			err = checkName("user", u.Name)
 			if err == nil && u.Credential != nil {
-				p.secrets[u.Credential], err = c.newSecret(*u.Credential)
+				p.secrets[u.Credential], err = c.newSecret(u.Name, *u.Credential)
 			}
 			return err
 		}),

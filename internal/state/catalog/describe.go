@@ -1,10 +1,15 @@
 package catalog
 
-import "github.com/usagi-mq/usagi/internal/state/audit"
+import (
+	"maps"
+	"slices"
+
+	"github.com/usagi-mq/usagi/internal/state/audit"
+)
 
 // A description says what a plan changes, for the audit trail and the event exchange. It compares each change with the present
 // state, so that a tool which keeps setting what is already set leaves no entries. It never looks at a password's hash except
-// to compare it, nor at the value of a parameter or a shovel, which may hold passwords.
+// to compare it, nor at the value of a parameter, which may hold a password.
 type description struct {
 	catalog  *Catalog
 	plan     *plan
@@ -44,8 +49,14 @@ func (c *Catalog) describe(p *plan) {
 
 // countDropped finds how many messages go with queues that were not closed first, such as those of a vhost or a topic.
 func (c *Catalog) countDropped(p *plan) {
-	if p.messages == nil && len(p.dropped) > 0 && len(p.durable) > 0 && c.options.Recorded != nil {
-		p.messages = c.options.CountMessages(p.dropped)
+	uncounted := slices.DeleteFunc(slices.Clone(p.dropped), func(q *Queue) bool {
+		_, counted := p.messages[q]
+		return counted || len(p.durable) == 0 && !q.Hidden // a non-durable queue that ends with its connection or its node
+	})
+	if len(uncounted) > 0 && c.options.Recorded != nil {
+		counts := c.options.CountMessages(uncounted)
+		maps.Copy(counts, p.messages)
+		p.messages = counts
 	}
 }
 

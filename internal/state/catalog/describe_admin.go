@@ -95,7 +95,7 @@ func (d description) addSettings(ch change) {
 		d.administer("parameter.cleared", "", ch.name, "component", "global")
 	case *putShovel:
 		if s := &ch.shovel; d.vhost(s.Vhost).shovels[s.Name].Edition != s.Edition {
-			d.administer("parameter.set", s.Vhost, s.Name, "component", "shovel")
+			d.administer("parameter.set", s.Vhost, s.Name, append(d.catalog.options.DescribeShovel(s.Value), "component", "shovel")...)
 		}
 	case *deleteShovel:
 		d.administer("parameter.cleared", ch.vhost, ch.name, "component", "shovel")

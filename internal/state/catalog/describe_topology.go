@@ -105,12 +105,12 @@ func (d description) deleteExchange(x *exchange, alone bool) {
 		e.Messages = d.messagesIn(x.hidden)
 		e.Kind = d.kindOfDeletion(e.Messages)
 	}
-	d.add(alone && x.Durable, e)
+	d.add(alone && (x.Durable || e.Kind == audit.Messages), e)
 }
 
 // kindOfDeletion keeps the queues that expire, or are deleted empty, from pushing out the entries about lost messages.
 func (d description) kindOfDeletion(messages *int) audit.Kind {
-	if d.signed.Protocol != "" && messages != nil && *messages > 0 {
+	if d.plan.by != nil && messages != nil && *messages > 0 {
 		return audit.Messages
 	}
 	return audit.Definitions

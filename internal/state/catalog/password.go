@@ -99,7 +99,7 @@ func PortableHash(password string) string {
 	return base64.StdEncoding.EncodeToString([]byte(hashPassword(SHA256, string(salt), password)))
 }
 
-func (c *Catalog) newSecret(given Credential) (secret, error) {
+func (c *Catalog) newSecret(user string, given Credential) (secret, error) {
 	s := secret{cmp.Or(given.Algorithm, SHA256), string(given.Hash), new(loginCache)}
 	if given.Password != "" && given.Algorithm == "" {
 		s.algorithm = cmp.Or(c.options.Hashing, PBKDF2)
@@ -112,6 +112,10 @@ func (c *Catalog) newSecret(given Credential) (secret, error) {
 	}
 	if given.Password == "" {
 		return s, nil
+	}
+	// Tools set the same password again and again. That must not look like a change, nor end the user's sessions.
+	if u := c.findUser(user); u != nil && u.algorithm == s.algorithm && u.hash != "" && u.problem() == "" && u.accepts(given.Password) {
+		return u.secret, nil
 	}
 	salt := make([]byte, slowSalt)
 	rand.Read(salt)

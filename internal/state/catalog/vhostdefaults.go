@@ -33,7 +33,7 @@ type DefaultUser struct {
 func (c *Catalog) hashDefaultPasswords() map[string]func() (secret, error) {
 	secrets := map[string]func() (secret, error){}
 	for _, u := range c.options.VhostDefaults.Users {
-		secrets[u.Default.Name] = sync.OnceValues(func() (secret, error) { return c.newSecret(Credential{Password: u.Default.Password}) })
+		secrets[u.Default.Name] = sync.OnceValues(func() (secret, error) { return c.newSecret(u.Default.Name, Credential{Password: u.Default.Password}) })
 	}
 	return secrets
 }

@@ -17,6 +17,8 @@ import (
 type Closed struct {
 	// Messages is how many it had that were not with a consumer.
 	Messages int
+	// Unacked is how many were.
+	Unacked int
 	// Remnant says that it still has dead letters, and is to be replaced by a remnant rather than dropped.
 	Remnant bool
 }
@@ -49,7 +51,10 @@ func (s *Shard) awaitMover(q *liveQueue) error {
 // It may release the lock.
 func (s *Shard) closeForDeletion(q *liveQueue, messages int) (Closed, error) {
 	queued := q.queuedMoves
-	q.closedAt, q.closeOutcome = s.monotonic(), Closed{messages, q.leavesRemnant()}
+	q.closedAt, q.closeOutcome = s.monotonic(), Closed{Messages: messages, Remnant: q.leavesRemnant()}
+	if q.Stream == nil { // a stream's are among its Messages
+		q.closeOutcome.Unacked = q.unacked.count
+	}
 	s.closeQueue(q)
 	if !q.closeOutcome.Remnant {
 		return q.closeOutcome, nil
