@@ -133,11 +133,12 @@ func (p *eventPublisher) publish(e event) {
 	if len(queues) == 0 {
 		return
 	}
-	if p.broker.alarms.Current() == nil {
+	switch {
+	case p.broker.alarms.Current() == nil:
 		p.inAlarm = 0
-	} else if p.inAlarm < maxEventsInAlarm {
+	case p.inAlarm < maxEventsInAlarm:
 		p.inAlarm += e.size() * int64(len(queues))
-	} else if !strings.HasPrefix(e.key, "alarm.") {
+	case !strings.HasPrefix(e.key, "alarm."):
 		p.events.dropped.Add(1)
 		return
 	}

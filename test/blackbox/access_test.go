@@ -255,7 +255,8 @@ func TestNoSecretIsLogged(t *testing.T) {
 	if _, err := n.dial(); err == nil {
 		t.Fatal("a wrong password was accepted")
 	}
-	expectLogged(t, n.name, "wrong password")
+	expectLogged(t, n.name, "ACCESS_REFUSED - wrong password")
+	expectLogged(t, n.name, "user.authentication.failure")
 	n.request(http.MethodGet, "whoami", nil)
 	for _, line := range brokerLog.all() {
 		if strings.Contains(line, secret) || strings.Contains(line, hash) {
