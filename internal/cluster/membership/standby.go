@@ -24,6 +24,9 @@ func AskForCluster(ctx context.Context, secret []byte, address, asker string) (s
 	var cause error
 	for ctx.Err() == nil {
 		cluster, err := peernet.CallFromOutside[string](ctx, peernet.TCP, secret, address, clusterMethod, asker)
+		if refusal.Is(err, refusal.Denied) {
+			return "", refusal.New(refusal.Precondition, "%v, or the same Erlang cookie", err)
+		}
 		if err == nil || !isTemporary(err) {
 			return cluster, err
 		}

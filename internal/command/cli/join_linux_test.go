@@ -64,9 +64,12 @@ func TestScriptsFormAClusterAndTakeItApart(t *testing.T) {
 }
 
 func TestANodeThatCannotJoinKeepsItsData(t *testing.T) {
-	h := newScriptHosts(t, 1)[0]
+	hosts := newScriptHosts(t, 2)
+	h := hosts[0]
+	hosts[1].expect("RABBITMQ_ERLANG_COOKIE=that-of-another-cluster rabbitmq-server -detached", "", true)
 	h.expect("RABBITMQ_ERLANG_COOKIE=short rabbitmq-server -detached; rabbitmqctl join_cluster rabbit@127.0.0.3", "fewer than 16 characters", false)
 	h.expect("rabbitmqctl stop; rabbitmq-server -detached; rabbitmqctl join_cluster rabbit@127.0.0.2", "cannot join itself", false)
+	h.expect("rabbitmqctl join_cluster rabbit@127.0.0.3", "different cluster secret.*Erlang cookie", false)
 	h.expect("rabbitmqctl join_cluster 127.0.0.3", "is not the name of a node", false)
 	h.expect(storeAnOrder+"rabbitmqctl join_cluster rabbit@127.0.0.3", "queue 'orders' in vhost '/' has messages", false)
 	h.expect("rabbitmqctl reset", "needs stop_app first", false)
