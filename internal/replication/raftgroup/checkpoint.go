@@ -71,7 +71,7 @@ func (h *Host) Checkpoint() error {
 	if noRoom != nil {
 		return noRoom
 	}
-	if h.cluster != nil { // a lone node has no tail that matters
+	if h.cluster != nil { // a lone node's mark never passes an entry that is yet to be applied
 		if err := vfs.WriteAtomic(h.options.FS, h.cluster.TailFile, encodeTail(tail)); err != nil {
 			return err
 		}

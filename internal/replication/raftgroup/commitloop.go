@@ -85,6 +85,9 @@ func (h *Host) commitAndApply(stop <-chan struct{}) error {
 			}
 		}
 	}
+	if h.cluster == nil { // only now, since its checkpoint saves nothing but what has been applied
+		h.advanceMark()
+	}
 	return nil
 }
 
@@ -181,8 +184,15 @@ func (h *Host) finishWrites(writers []*group) {
 			g.wakeApplier() // it may have stopped at a change of members
 		}
 	}
-	h.mark.Store(h.log.Mark())
+	if h.cluster != nil { // its checkpoint saves the entries that are yet to be applied
+		h.advanceMark()
+	}
 	h.progress.Broadcast()
+}
+
+// advanceMark lets the next checkpoint release all that has been logged so far.
+func (h *Host) advanceMark() {
+	h.mark.Store(h.log.Mark())
 	if h.CheckpointIsDue() {
 		notify.Signal(h.due)
 	}
