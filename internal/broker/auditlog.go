@@ -16,20 +16,22 @@ import (
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// A storm of declares gets so many lines at once, and then so many a second.
+// A storm of declares, or of deletions, gets so many lines at once, and then so many a second.
 const routineBurst, routineRate = 200, 20
 
 // An auditLog writes a line for each entry that this node adds to the audit trail.
 type auditLog struct {
-	logger  *slog.Logger
-	routine *rate.Limiter
-	skipped atomic.Int64
+	logger                *slog.Logger
+	definitions, removals *rate.Limiter
+	skipped               atomic.Int64
 }
 
 func (b *Broker) auditing() catalog.Auditing {
 	a := catalog.Auditing{Node: b.options.Name, EventVhost: b.options.EventVhost, CountMessages: b.countMessages, DescribeShovel: describeShovel}
 	if !b.options.NoAudit {
-		a.Recorded = (&auditLog{logger: b.logger, routine: rate.NewLimiter(routineRate, routineBurst)}).write
+		a.Recorded = (&auditLog{
+			logger: b.logger, definitions: rate.NewLimiter(routineRate, routineBurst), removals: rate.NewLimiter(routineRate, routineBurst),
+		}).write
 	}
 	if b.events != nil {
 		a.Announce = b.events.announceChange
@@ -64,13 +66,16 @@ func describeShovel(value string) (details []any) {
 	return details
 }
 
+// isRoutineRemoval picks those that an application may make all day.
+func isRoutineRemoval(e audit.Entry) bool {
+	return e.Kind == audit.Messages && (e.Protocol == audit.AMQP || e.Repeats > 0)
+}
+
 func (l *auditLog) write(e audit.Entry) {
 	switch {
-	case e.Unfinished && e.Messages == nil: // its outcome gets the line
-		return
 	case e.Repeats > 0 && e.Kind == audit.Logins: // each has a line from its protocol
 		return
-	case (e.Kind == audit.Definitions || e.Repeats > 0) && !l.routine.Allow():
+	case e.Kind == audit.Definitions && !l.definitions.Allow(), isRoutineRemoval(e) && !l.removals.Allow():
 		l.skipped.Add(1)
 		return
 	}

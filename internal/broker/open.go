@@ -151,6 +151,11 @@ type SeedError struct{ error }
 func (e SeedError) Unwrap() error { return e.error }
 
 func (b *Broker) seed() error {
+	if b.options.NoAudit {
+		if err := b.catalog.RecordSilence(); err != nil {
+			return err
+		}
+	}
 	if err := b.events.addExchange(); err != nil { // first, since the definitions may bind to it
 		return err
 	}

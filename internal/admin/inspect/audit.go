@@ -51,8 +51,8 @@ func Audit(b *broker.Broker, f AuditFilter) apitypes.AuditReport {
 		report.Entries = append(report.Entries, describeAuditEntry(&e))
 	}
 	for _, kind := range f.Kinds {
-		if oldest, found := trail.Oldest(kind); found && trail.Lists[kind].Dropped > 0 && oldest.Time > f.Since && oldest.ID > f.After+1 {
-			report.Gaps = append(report.Gaps, apitypes.AuditGap{Kind: kind.String(), Since: oldest.Time, Dropped: trail.Lists[kind].Dropped})
+		if l := trail.Lists[kind]; l.DroppedID > f.After && int64(l.DroppedAt) >= f.Since {
+			report.Gaps = append(report.Gaps, apitypes.AuditGap{Kind: kind.String(), Until: int64(l.DroppedAt), Dropped: l.Dropped})
 		}
 	}
 	return report

@@ -44,6 +44,7 @@ func Restore(files vfs.FS, dir string, in io.Reader, name string) (about About, 
 			return fmt.Errorf("the messages in %s: %w", name, err)
 		}
 		r.about.Count(c.Queues(), counts)
+		c.RecordRestore()
 		return errors.Join(raftgroup.Bootstrap(files, messages, state), raftgroup.Bootstrap(files, definitions, c.Snapshot()))
 	})
 	return r.about, err

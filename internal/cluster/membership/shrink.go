@@ -13,6 +13,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/replication/peernet"
+	"github.com/usagi-mq/usagi/internal/state/audit"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 // This file takes the last pods of a StatefulSet out of the cluster, before Kubernetes deletes them: it deletes them all at
@@ -63,6 +65,10 @@ func (n *Node) serveShrink(_ context.Context, _ peernet.Identity, set StatefulSe
 	if down := l.find(func(m Member) bool { return !set.isSurplus(m) && !view[m.ID].Up() }); down != nil {
 		response.Waiting = down.Name + ", which is to stay, is down"
 		return response, nil
+	}
+	asked := audit.Entry{Action: "cluster.requested", Details: audit.Details("operation", fmt.Sprint("shrink ", set.Replicas))}
+	if err := n.catalog.As(catalog.Principal{Origin: audit.Origin{Protocol: audit.Cluster}}).Record(asked); err != nil {
+		return response, err
 	}
 	_, err := n.changeLayout(func(l *Layout) error {
 		for _, m := range l.Members {

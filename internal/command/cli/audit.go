@@ -12,6 +12,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/jedib0t/go-pretty/v6/text"
 	"github.com/spf13/cobra"
 
 	"github.com/usagi-mq/usagi/internal/base/termsafe"
@@ -75,7 +76,7 @@ func (f *auditFlags) run(cmd *cobra.Command, _ []string) error {
 	err := printReply(cmd, f.asJSON, report.Entries, showAuditEntries)
 	notes := printer{cmd.ErrOrStderr(), new(error)}
 	for _, gap := range report.Gaps {
-		notes.line("Entries of the kind %s go back only to %s: %s older ones have made room.", gap.Kind, formatTime(gap.Since), comma(int(gap.Dropped)))
+		notes.line("%s", gap.Sentence(formatTime))
 	}
 	return err
 }
@@ -104,13 +105,13 @@ func showAuditEntries(out printer, entries []apitypes.AuditEntry) {
 		out.line("The audit trail has no such entry.")
 		return
 	}
-	var text strings.Builder
-	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	var lines strings.Builder
+	columns := tabwriter.NewWriter(&lines, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(columns, "TIME\tUSER\tFROM\tACTION\tVHOST\tNAME AND DETAILS")
 	for i := range entries {
 		e := &entries[i]
 		cells := []string{
-			formatTime(e.Time), e.Who(), strings.TrimSpace(e.Protocol + " " + e.Address), e.Action, e.Vhost,
+			formatTime(e.Time), narrow(e.Who()), strings.TrimSpace(e.Protocol + " " + e.Address), e.Action, narrow(e.Vhost),
 			strings.TrimSpace(e.Name + "  " + strings.Join(e.Facts(), " ")),
 		}
 		for i, cell := range cells {
@@ -119,5 +120,8 @@ func showAuditEntries(out printer, entries []apitypes.AuditEntry) {
 		fmt.Fprintln(columns, strings.Join(cells, "\t"))
 	}
 	_ = columns.Flush() // a strings.Builder takes everything
-	out.raw(text.String())
+	out.raw(lines.String())
 }
+
+// narrow keeps one long name, which any stranger can try, from widening every line.
+func narrow(name string) string { return text.Snip(termsafe.Line(name), 40, "…") }

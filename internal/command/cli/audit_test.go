@@ -133,6 +133,7 @@ func TestTheAuditTrailOutlastsAKillAndARestore(t *testing.T) {
 	restored := newMember(t, "restored")
 	restored.run("restore " + file)
 	restored.start().hasAudited("--user eve --action vhost", "eve http vhost.deleted shop 10")
+	restored.hasAudited("--action backup.restored", "(broker)  backup.restored ")
 }
 
 func TestTheAuditTrailIsTheSameOnEveryNode(t *testing.T) {
@@ -258,7 +259,7 @@ func TestEventsComeWithTheirPluginEvenIfNothingIsAudited(t *testing.T) {
 			t.Fatalf("no %s", want[0])
 		}
 	}
-	m.hasAudited("")
+	m.hasAudited("", "(broker)  node.configured alone")
 	m.run("drops", "No such message")
 }
 

@@ -1,6 +1,7 @@
 package apitypes
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -19,10 +20,10 @@ type AuditReport struct {
 	Gaps []AuditGap `json:"gaps"`
 }
 
-// An AuditGap says that the trail has entries of a kind only since some time.
+// An AuditGap says that some entries of a kind are gone, of which the latest was at Until.
 type AuditGap struct {
 	Kind    string `json:"kind"`
-	Since   int64  `json:"since"`
+	Until   int64  `json:"until"`
 	Dropped uint64 `json:"dropped"`
 }
 
@@ -49,9 +50,16 @@ type AuditEntry struct {
 	Unfinished bool `json:"unfinished,omitempty"`
 }
 
+// Sentence is for people.
+func (g AuditGap) Sentence(formatTime func(int64) string) string {
+	return fmt.Sprintf("%d entries of the kind %s, up to %s, have made room for newer ones.", g.Dropped, g.Kind, formatTime(g.Until))
+}
+
 // Who names the user, or else says in brackets who acted.
 func (e *AuditEntry) Who() string {
 	switch {
+	case strings.HasPrefix(e.User, "("):
+		return strconv.Quote(e.User)
 	case e.User != "":
 		return e.User
 	case e.Protocol == "":

@@ -20,14 +20,14 @@ func showAudit(v *visit) *view {
 		{"Who", nil, "", func() cell {
 			return cell{Text: e.Who(), Note: strings.TrimSpace(e.Protocol + " " + e.Address), Hint: "through " + e.Node}
 		}},
-		codeField("Action", &e.Action),
+		textField("Action", &e.Action).classed("code whole"),
 		{"Name", nil, "", func() cell { return cell{Text: e.Name, Note: when(e.Vhost != "" && e.Vhost != e.Name, "in "+e.Vhost)} }},
 		{"Details", nil, "code", func() cell { return cell{Badges: e.Facts()} }},
 	}}.plain(found.Entries)
 	t.Filter = &filter{"by user, address, action or name", search, v.kept("before", "")}
 	var gaps []string
 	for _, gap := range found.Gaps {
-		gaps = append(gaps, "Entries of the kind "+gap.Kind+" go back only to "+formatTime(gap.Since)+".")
+		gaps = append(gaps, gap.Sentence(formatTime))
 	}
 	t.Gaps = strings.Join(gaps, " ")
 	t.Pager.Range = when(before == "", "The latest first")

@@ -21,6 +21,8 @@ const (
 	Console = "console"
 	// Socket is the one in the data directory, whose owner needs no login and has no name.
 	Socket = "socket"
+	// Cluster is the port between nodes, whose callers have the cluster's secret and no name.
+	Cluster = "cluster"
 )
 
 // An Entry says that somebody did something. It must hold no secret, and nothing of a message's content.
@@ -67,7 +69,11 @@ func (e Entry) Clipped() Entry {
 	fields := 0
 	for name, value := range e.Details.All() {
 		if len(value.Data) > maxDetail {
-			value = fieldtable.Text(clip(value.String(), maxDetail))
+			text, isText := value.Text()
+			if !isText {
+				text, _ = value.MarshalJSON() // every value has a form in JSON
+			}
+			value = fieldtable.Text(clip(string(text), maxDetail))
 		}
 		fields++
 		if fields <= maxFields {

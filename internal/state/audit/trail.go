@@ -14,16 +14,17 @@ type Trail struct {
 // A List has the entries of one kind, oldest first.
 type List struct {
 	Entries []Stored
-	// Dropped counts those that have made room for newer ones.
-	Dropped uint64
+	// Dropped counts those that have made room for newer ones. The newest of them had DroppedID and DroppedAt, its time.
+	Dropped, DroppedID, DroppedAt uint64
 
 	size int
 }
 
 // A Stored is an entry in a List.
 type Stored struct {
-	ID      uint64
-	Token   uint64 // see Addition
+	ID    uint64
+	Token uint64 // see Addition
+	Share
 	Encoded string
 }
 
@@ -34,7 +35,8 @@ func (s Stored) size() int { return len(s.Encoded) + overhead }
 
 // An Addition is an entry on its way into the trail.
 type Addition struct {
-	Kind    Kind
+	Kind Kind
+	Share
 	Encoded string
 	// Token, unless it is zero, is a random number by which a later Addition can take this one's place.
 	Token uint64
@@ -43,19 +45,16 @@ type Addition struct {
 	ReplacedKind Kind
 }
 
-// Add gives an entry the next ID, and drops the oldest of its kind until it fits.
+// Add gives an entry the next ID, and drops others of its kind until it fits.
 func (t *Trail) Add(a Addition) {
 	if a.Replaces {
 		t.Lists[a.ReplacedKind].remove(a.Token)
 	}
 	t.LastID++
-	list, added := &t.Lists[a.Kind], Stored{t.LastID, a.Token, a.Encoded}
+	list, added := &t.Lists[a.Kind], Stored{t.LastID, a.Token, a.Share, a.Encoded}
 	list.Entries, list.size = append(list.Entries, added), list.size+added.size()
-	for list.size > kinds[a.Kind].room {
-		list.size -= list.Entries[0].size()
-		list.Entries[0] = Stored{}
-		list.Entries = list.Entries[1:]
-		list.Dropped++
+	for room := kinds[a.Kind].room; list.size > room; {
+		list.makeRoom(room)
 	}
 }
 
@@ -106,14 +105,6 @@ func (t *Trail) Newest(wanted []Kind, before uint64) iter.Seq[Entry] {
 			}
 		}
 	}
-}
-
-// Oldest returns the first entry of a kind that is still there.
-func (t *Trail) Oldest(kind Kind) (_ Entry, found bool) {
-	if entries := t.Lists[kind].Entries; len(entries) > 0 {
-		return entries[0].decode(kind), true
-	}
-	return Entry{}, false
 }
 
 func (s Stored) decode(kind Kind) Entry {

@@ -4,13 +4,16 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
 
 var allKinds = []Kind{Administration, Messages, Exports, Definitions, Logins}
 
-func add(t *Trail, e Entry) { t.Add(Addition{Kind: e.Kind, Encoded: e.Encode()}) }
+func add(t *Trail, e Entry) { t.Add(Addition{Kind: e.Kind, Share: e.Share(), Encoded: e.Encode()}) }
+
+func oldest(t *Trail, kind Kind) Entry { return t.Lists[kind].Entries[0].decode(kind) }
 
 func names(t *Trail, before uint64, kinds ...Kind) (names []string) {
 	for e := range t.Newest(kinds, before) {
@@ -27,7 +30,7 @@ func TestAnEntryComesBackAsItWasStored(t *testing.T) {
 		}
 		var trail Trail
 		add(&trail, want)
-		if got, _ := trail.Oldest(Messages); !reflect.DeepEqual(got, want) {
+		if got := oldest(&trail, Messages); !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}
@@ -44,7 +47,7 @@ func TestAFloodOfOneKindCostsTheOthersNothing(t *testing.T) {
 			add(&trail, Entry{Kind: flooded, Name: strings.Repeat("x", 200)})
 		}
 		for _, kind := range allKinds {
-			if oldest, _ := trail.Oldest(kind); (oldest.Name == "first") == (kind == flooded) {
+			if oldest := oldest(&trail, kind); (oldest.Name == "first") == (kind == flooded) {
 				t.Errorf("after a flood of %s, the oldest of %s is %.9s", flooded, kind, oldest.Name)
 			}
 		}
@@ -52,6 +55,39 @@ func TestAFloodOfOneKindCostsTheOthersNothing(t *testing.T) {
 		if list.size > kinds[flooded].room || list.size != trail.Lists[flooded].size || int(list.Dropped)+len(list.Entries) != flood+1 {
 			t.Errorf("%s has %d entries in %d bytes, and has dropped %d", flooded, len(list.Entries), list.size, list.Dropped)
 		}
+	}
+}
+
+func TestAFloodPushesOutOnlyItself(t *testing.T) {
+	for name, flood := range map[string]func(int) Entry{
+		"another user's":                 func(int) Entry { return Entry{User: "eve", Action: "user.created"} },
+		"another user's of many actions": func(i int) Entry { return Entry{User: "eve", Action: strconv.Itoa(i % 20)} },
+		"the same user's of another":     func(int) Entry { return Entry{User: "ann", Action: "policy.set"} },
+	} {
+		var trail Trail
+		const kept = 1000
+		for range kept {
+			add(&trail, Entry{User: "ann", Action: "user.created", Name: "kept"})
+		}
+		for i := range 40_000 {
+			e := flood(i)
+			e.Name, e.Time = strings.Repeat("x", 200), int64(i)
+			add(&trail, e)
+		}
+		list := trail.Lists[Administration]
+		if list.Entries[kept-1].ID != kept || list.Dropped < 20_000 || list.DroppedAt != list.DroppedID-kept-1 {
+			t.Errorf("%s: entry %d has the id %d; %d are dropped, up to %d at %d", name, kept, list.Entries[kept-1].ID, list.Dropped, list.DroppedID, list.DroppedAt)
+		}
+	}
+}
+
+func TestAmongManyUsersTheOldestGo(t *testing.T) {
+	var trail Trail
+	for i := range 20_000 {
+		add(&trail, Entry{Kind: Exports, User: strconv.Itoa(i / 10), Name: strings.Repeat("x", i%200)})
+	}
+	if list := trail.Lists[Exports]; list.Dropped == 0 || list.Entries[0].ID != list.Dropped+1 {
+		t.Errorf("%d are dropped, and the oldest is %d", list.Dropped, list.Entries[0].ID)
 	}
 }
 

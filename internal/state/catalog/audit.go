@@ -1,10 +1,13 @@
 package catalog
 
 import (
+	"errors"
 	"math"
 	"math/rand/v2"
 
 	"github.com/usagi-mq/usagi/internal/base/clock"
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/state/audit"
 )
 
@@ -37,6 +40,7 @@ type (
 
 func (ch *addAuditEntry) fields(c *codec) {
 	number(c, &ch.Kind, uint64(audit.Kinds-1))
+	c.share(&ch.Share)
 	c.texts(&ch.Encoded)
 	c.numbers(&ch.Token)
 	c.flags(&ch.Replaces)
@@ -47,13 +51,19 @@ func (ch *putAuditTrail) fields(c *codec) {
 	number(c, &ch.LastID, math.MaxInt64)
 	for kind := range ch.Lists {
 		list := &ch.Lists[kind]
-		c.numbers(&list.Dropped)
+		c.numbers(&list.Dropped, &list.DroppedID, &list.DroppedAt)
 		count(c, &list.Entries)
 		for i := range list.Entries {
 			c.numbers(&list.Entries[i].ID, &list.Entries[i].Token)
+			c.share(&list.Entries[i].Share)
 			c.texts(&list.Entries[i].Encoded)
 		}
 	}
+}
+
+func (c *codec) share(s *audit.Share) {
+	number(c, &s.Actor, math.MaxUint32)
+	number(c, &s.Action, math.MaxUint32)
 }
 
 // AuditTrail returns a copy of it.
@@ -105,6 +115,23 @@ func (c *Catalog) Store(records ...*AuditRecord) error {
 // Record commits an entry about something that is not a change of the catalog.
 func (e *Editor) Record(entry audit.Entry) error { return e.catalog.Store(e.NewRecord(entry)) }
 
+// RecordSilence says in the trail that this node records nothing, so that its readers know of the hole.
+func (c *Catalog) RecordSilence() error {
+	return c.mutate(func(p *plan) error {
+		entry := audit.Entry{Action: "node.configured", Name: c.options.Node, Details: audit.Details("audit.enabled", "false")}
+		p.record(c.sign(entry, nil), audit.Addition{})
+		p.recorded = nil // there is nobody to tell
+		return nil
+	})
+}
+
+// RecordRestore says in an offline catalog's trail that whatever happened after its last entry may have been undone.
+func (c *Catalog) RecordRestore() {
+	var p plan
+	p.record(c.sign(audit.Entry{Action: "backup.restored"}, nil), audit.Addition{})
+	c.apply(p.durable)
+}
+
 // RecordRemoval runs something that removes messages, and records how many. The entry is committed first, as unfinished, so that
 // no crash can leave the messages gone and the trail silent. If that fails, remove is not run.
 func (e *Editor) RecordRemoval(entry audit.Entry, remove func() (messages int, _ error)) (int, error) {
@@ -114,8 +141,12 @@ func (e *Editor) RecordRemoval(entry audit.Entry, remove func() (messages int, _
 		return 0, err
 	}
 	messages, err := remove()
-	r.Time, r.Messages, r.Unfinished = clock.Now(), &messages, err != nil
-	if messages == 0 && err == nil {
+	refused := messages == 0 && errors.As(err, new(*refusal.Error)) && !refusal.Is(err, refusal.Unavailable)
+	r.Time, r.Messages, r.Unfinished = clock.Now(), &messages, err != nil && !refused
+	if err != nil {
+		r.Details = r.Details.With("error", fieldtable.Text(err.Error()))
+	}
+	if messages == 0 && !r.Unfinished {
 		r.Kind = audit.Definitions
 	}
 	if failure := e.catalog.Store(r); failure != nil { // the caller must still hear what became of the messages
@@ -127,7 +158,7 @@ func (e *Editor) RecordRemoval(entry audit.Entry, remove func() (messages int, _
 
 func (p *plan) record(e audit.Entry, a audit.Addition) {
 	e = e.Clipped()
-	a.Kind, a.Encoded = e.Kind, e.Encode()
+	a.Kind, a.Share, a.Encoded = e.Kind, e.Share(), e.Encode()
 	p.add(true, &addAuditEntry{a})
 	p.recorded = append(p.recorded, e)
 }

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/state/audit"
 )
 
@@ -64,6 +66,7 @@ func TestARemovalIsRecordedBeforeItBegins(t *testing.T) {
 	}{
 		"messages ann purged 5":            {5, nil},
 		"definitions ann purged 0":         {0, nil},
+		"definitions ann purged 0 ":        {0, refusal.New(refusal.Unsupported, "it is a stream")},
 		"messages ann purged 2 unfinished": {2, errors.New("cut short")},
 	} {
 		n, ann := auditedNode(t)
@@ -74,7 +77,7 @@ func TestARemovalIsRecordedBeforeItBegins(t *testing.T) {
 		if messages != outcome.messages || !errors.Is(err, outcome.err) {
 			t.Errorf("it returns %d, %v", messages, err)
 		}
-		hasAudited(t, n, want)
+		hasAudited(t, n, strings.TrimSpace(want))
 	}
 
 	n, ann := auditedNode(t)

@@ -49,7 +49,11 @@ func (d description) putUser(old, u *user) {
 		d.administer("user.password.changed", "", u.name)
 	}
 	if !slices.Equal(cmp.Or(old, new(user)).tags, u.tags) {
-		d.administer("user.tags.set", "", u.name, "tags", u.tags)
+		tags := slices.Clone(u.tags)
+		if i := slices.Index(tags, administratorTag); i > 0 { // a long list is cut short
+			tags[0], tags[i] = tags[i], tags[0]
+		}
+		d.administer("user.tags.set", "", u.name, "tags", tags)
 	}
 }
 

@@ -39,9 +39,9 @@ import (
 //	32 setPastTTLs       vhost, queue, id#, count#, that many of: until#, time to live# in two's complement
 //	33 putPolicy         of one that has a reach: as 20, then count#, that many types that it passes over,
 //	                     count#, that many keys that classic queues ignore, tie order#
-//	34 addAuditEntry     kind#, the entry as in package audit, token#, replaces?, the kind that it replaces#
-//	35 putAuditTrail     last id#; then for each of five kinds: dropped#, count#, that many of: id#, token#, entry.
-//	                     Only in a snapshot
+//	34 addAuditEntry     kind#, actor#, action#, the entry as in package audit, token#, replaces?, the kind that it replaces#
+//	35 putAuditTrail     last id#; then for each of five kinds: dropped#, their last id#, their last time#, count#, that
+//	                     many of: id#, token#, actor#, action#, entry. Only in a snapshot
 //
 // Only a cluster has these:
 //
