@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"testing"
+	"testing/synctest"
 
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 	"github.com/usagi-mq/usagi/internal/storage/vfs"
@@ -13,10 +14,10 @@ import (
 
 // A counter is a machine that only counts its entries.
 type counter struct {
-	pending     []raftgroup.Proposal
-	beforeApply func()
-	applied     raftgroup.EntryID
-	count       int
+	pending                []raftgroup.Proposal
+	beforeApply, afterSave func()
+	applied                raftgroup.EntryID
+	count                  int
 }
 
 func (c *counter) Proposals(to []raftgroup.Proposal) []raftgroup.Proposal {
@@ -39,10 +40,17 @@ func (c *counter) Apply(e raftgroup.Entry) error {
 }
 
 func (c *counter) Checkpoint(save raftgroup.Save) error {
+	defer c.afterSave()
 	return save(c.applied, []byte(strconv.Itoa(c.count)))
 }
 
 func TestALoneNodeKeepsTheLogOfWhatItHasYetToApply(t *testing.T) {
+	synctest.Test(t, checkpointBeforeApplying)
+}
+
+// checkpointBeforeApplying saves the machine between a sync and the applying of its entry, and releases the log only after the next
+// entry has begun a new file.
+func checkpointBeforeApplying(t *testing.T) {
 	must := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -58,19 +66,27 @@ func TestALoneNodeKeepsTheLogOfWhatItHasYetToApply(t *testing.T) {
 		must(host.Recover(raftgroup.Group{Shard: 1, Self: raftgroup.First, Founders: []raftgroup.ID{raftgroup.First}, Manifest: "/shard/manifest", Machine: c}))
 		return host, c
 	}
-	const entries = 100
+	const entries = 2
 	disk := crashfs.New()
 	host, c := open(disk)
-	for range entries {
-		c.pending = append(c.pending, raftgroup.Proposal{Data: make([]byte, 1024)})
-	}
-	c.beforeApply = func() { // when one sync has filled several of the log's files
-		c.beforeApply = nil
-		must(host.Checkpoint())
-	}
-	stopped := make(chan struct{})
+	stopped, saved, release, checkpointed := make(chan struct{}), make(chan struct{}), make(chan struct{}), make(chan error)
 	close(stopped)
-	must(host.Run(stopped))
+	c.afterSave = func() {
+		close(saved)
+		<-release
+	}
+	c.beforeApply = func() {
+		c.beforeApply = nil
+		go func() { checkpointed <- host.Checkpoint() }()
+		<-saved
+	}
+	for range entries {
+		synctest.Wait() // for the log's next file
+		c.pending = []raftgroup.Proposal{{Data: make([]byte, 10<<10)}}
+		must(host.Run(stopped))
+	}
+	close(release)
+	must(<-checkpointed)
 
 	again, recovered := open(disk.Crash(rand.New(rand.NewPCG(1, 2))))
 	_ = host.Close() // its disk has lost its power
