@@ -1,6 +1,8 @@
 package audit
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/format/record"
@@ -13,7 +15,7 @@ const (
 	// much is the fraction of the room above which an actor loses entries first.
 	much = 8
 	// step is the fraction that is freed at a time, which keeps the cost of each addition constant.
-	step = 64
+	step = 16
 )
 
 // A Share says, by checksums, whose entry it is and of which action.
@@ -29,12 +31,11 @@ func (e *Entry) Share() Share {
 }
 
 func (l *List) makeRoom(room int) {
-	actor, size := l.largest(func(s Stored) (uint32, bool) { return s.Actor, true })
-	action, _ := l.largest(func(s Stored) (uint32, bool) { return s.Action, s.Actor == actor })
+	largest, size := l.largestShare()
 	target := l.size - room/step
 	var last Stored
 	l.Entries = slices.DeleteFunc(l.Entries, func(s Stored) bool {
-		if l.size <= target || size > room/much && s.Share != (Share{actor, action}) {
+		if l.size <= target || size > room/much && s.Share != largest {
 			return false
 		}
 		l.size, l.Dropped, last = l.size-s.size(), l.Dropped+1, s
@@ -43,16 +44,20 @@ func (l *List) makeRoom(room int) {
 	l.DroppedID, l.DroppedAt = max(l.DroppedID, last.ID), max(l.DroppedAt, uint64(decode(last.Encoded).Time))
 }
 
-// largest returns the key whose entries take most bytes. Of equal ones it is the first to reach that, and so the same on every node.
-func (l *List) largest(keyOf func(Stored) (key uint32, counts bool)) (largest uint32, size int) {
-	sizes := map[uint32]int{}
-	for _, s := range l.Entries {
-		if key, counts := keyOf(s); counts {
-			sizes[key] += s.size()
-			if sizes[key] > size {
-				largest, size = key, sizes[key]
-			}
-		}
+// largestShare returns the actor whose entries take most bytes, how many those are, and that actor's largest action. Of equal ones
+// it takes the highest checksum, so that every node chooses the same.
+func (l *List) largestShare() (largest Share, ofActor int) {
+	shares, actors := map[uint64]int{}, map[uint32]int{} // an integer is the fastest key
+	for i := range l.Entries {
+		s := &l.Entries[i]
+		shares[uint64(s.Actor)<<32|uint64(s.Action)] += s.size()
 	}
-	return largest, size
+	for key, size := range shares {
+		actors[uint32(key>>32)] += size
+	}
+	key := slices.MaxFunc(slices.Collect(maps.Keys(shares)), func(a, b uint64) int {
+		return cmp.Or(actors[uint32(a>>32)]-actors[uint32(b>>32)], cmp.Compare(a>>32, b>>32), shares[a]-shares[b], cmp.Compare(a, b))
+	})
+	largest = Share{uint32(key >> 32), uint32(key)}
+	return largest, actors[largest.Actor]
 }
