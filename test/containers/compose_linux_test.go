@@ -89,7 +89,7 @@ func (p *project) publishNames() {
 	for name, c := range p.running {
 		z[name] = []netip.Addr{c.ip}
 	}
-	zones.Store(p, z)
+	zones.Store(p.t.Name(), z)
 }
 
 func (p *project) addresses() (urls []string) {

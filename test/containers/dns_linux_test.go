@@ -13,7 +13,7 @@ import (
 // A zone has the addresses of some names.
 type zone map[string][]netip.Addr
 
-// zones has one for each test.
+// zones has one for each test, by its name, so that a test which is repeated does not find the addresses of its last run.
 var zones sync.Map
 
 // serveDNS answers the containers' questions, and denies any name that no zone has.

@@ -41,7 +41,7 @@ func (k *kubelet) publishNames() {
 			}
 		}
 	}
-	zones.Store(k, z)
+	zones.Store(k.t.Name(), z)
 }
 
 // endpoints are the hosts and ports to which the services' port with a name leads.
