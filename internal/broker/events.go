@@ -125,7 +125,7 @@ func (p *eventPublisher) publishFrom(next event) {
 // publish counts no drop for an event that no queue wants.
 func (p *eventPublisher) publish(e event) {
 	p.events.bytes.Add(-e.size())
-	headers := e.headers.With("timestamp_in_ms", fieldtable.Int64(e.time))
+	headers := e.headers.With(timestampHeader, fieldtable.Int64(e.time))
 	m := message.Message{
 		Exchange: []byte(catalog.EventExchange.Name), Key: []byte(e.key), Time: clock.Now(), Properties: message.AppendPersistent(nil, headers, e.time),
 	}

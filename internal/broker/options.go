@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -97,11 +95,7 @@ const (
 
 func (o Options) withDefaults() Options {
 	o.Starting = cmp.Or(o.Starting, context.Background())
-	if o.Name == "" {
-		host, _ := os.Hostname() // only a label
-		host, _, _ = strings.Cut(host, ".")
-		o.Name = "rabbit@" + host
-	}
+	o.Name = cmp.Or(o.Name, config.DefaultNodeName())
 	if o.Seed == nil {
 		o.Seed = new(catalog.InitialDefinitions(DefaultVhost, DefaultUser, DefaultPassword))
 	}

@@ -16,7 +16,6 @@ var auditKeys = []key{
 	{name: "audit.enabled", usual: "`true`", about: "record what is done through this node",
 		set: into(convert(boolean, func(on bool) bool { return !on }), func(d *draft) *bool { return &d.Audit.Off })},
 	{name: "event_exchange.vhost", usual: "`default_vhost`", about: "where `amq.rabbitmq.event` is, if `" + eventExchangePlugin + "` is enabled",
-		term: "rabbitmq_event_exchange.vhost",
 		set: func(d *draft, e entry) error {
 			d.Audit.EventVhost = e.value
 			return nil

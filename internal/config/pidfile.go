@@ -18,7 +18,10 @@ func (d *draft) finishPIDFile(m Machine) {
 }
 
 // NodeName is Name, or the one that a node takes without it.
-func (c *Config) NodeName() string {
+func (c *Config) NodeName() string { return cmp.Or(c.Name, DefaultNodeName()) }
+
+// DefaultNodeName is rabbit@ and the host's short name.
+func DefaultNodeName() string {
 	host, _, _ := strings.Cut(hostname(), ".")
-	return cmp.Or(c.Name, "rabbit@"+host)
+	return "rabbit@" + host
 }

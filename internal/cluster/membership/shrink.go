@@ -66,7 +66,7 @@ func (n *Node) serveShrink(_ context.Context, _ peernet.Identity, set StatefulSe
 		response.Waiting = down.Name + ", which is to stay, is down"
 		return response, nil
 	}
-	asked := audit.Entry{Action: "cluster.requested", Details: audit.Details("operation", fmt.Sprint("shrink ", set.Replicas))}
+	asked := audit.ClusterRequest(fmt.Sprint("shrink ", set.Replicas))
 	if err := n.catalog.As(catalog.Principal{Origin: audit.Origin{Protocol: audit.Cluster}}).Record(asked); err != nil {
 		return response, err
 	}

@@ -54,11 +54,9 @@ func listAudit(r *request) (any, error) {
 // editor changes the catalog in the caller's name.
 func (r *request) editor() *catalog.Editor { return r.catalog.As(r.caller.Principal) }
 
-// recordLater is for what must not wait for the audit trail: an order to this node, which may be cut off, or what is done already.
-func (r *request) recordLater(action, name string, details ...any) {
-	r.broker.RecordLater(r.caller.Principal, audit.Entry{
-		Kind: audit.Administration, Action: action, Vhost: r.vhost(), Name: name, Details: audit.Details(details...),
-	})
+// recordOrder is for an order to this node, which may be cut off, and so must not wait for the audit trail.
+func (r *request) recordOrder(action string, details ...any) {
+	r.broker.RecordLater(r.caller.Principal, audit.Entry{Kind: audit.Administration, Action: action, Name: r.nodeName(), Details: audit.Details(details...)})
 }
 
 // recordExport comes before anything is sent, so that nothing leaves unrecorded.

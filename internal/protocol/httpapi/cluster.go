@@ -115,7 +115,7 @@ func (r *request) operate(what string, run operation) (any, error) {
 func (r *request) logged(ctx context.Context, what string, run operation, progress func(membership.Progress)) error {
 	logger := r.server.logger.With("operation", what[:min(len(what), 512)], "user", r.caller.Name)
 	logger.Info("an operation on the cluster was asked for")
-	record := r.editor().NewRecord(audit.Entry{Kind: audit.Administration, Action: "cluster.requested", Details: audit.Details("operation", what)})
+	record := r.editor().NewRecord(audit.ClusterRequest(what))
 	if err := r.catalog.Store(record); err != nil {
 		return err
 	}

@@ -57,7 +57,7 @@ func setThreshold(name string, mostRelative float64, set func(*alarms.Monitor, i
 			return nil, err
 		}
 		bytes := amount.Of(r.broker.Options().TotalMemory)
-		r.recordLater("node.configured", r.nodeName(), name, bytes)
+		r.recordOrder("node.configured", name, bytes)
 		set(r.broker.Alarms(), bytes)
 		return noContent, nil
 	}
@@ -82,7 +82,7 @@ func setLogLevel(r *request) (any, error) {
 		return nil, refusal.New(refusal.Unsupported, "this node's log belongs to the program that has embedded it")
 	default:
 		r.server.logger.Warn("setting the log level", "to", name, "user", r.caller.Name)
-		r.recordLater("node.configured", r.nodeName(), "log.level", name)
+		r.recordOrder("node.configured", "log.level", name)
 		set(level)
 		return noContent, nil
 	}
@@ -147,7 +147,7 @@ func shutDown(r *request) (any, error) {
 		return nil, refusal.New(refusal.Unsupported, "this node cannot be stopped through the API")
 	}
 	r.server.logger.Info("asked to stop", "user", r.caller.Name)
-	r.recordLater("node.stopped", r.nodeName())
+	r.recordOrder("node.stopped")
 	defer stop()
 	if r.query.Get("wait") != "true" {
 		return status(http.StatusAccepted), nil

@@ -16,11 +16,11 @@ func setMaintenance(r *request) (any, error) {
 		return nil, err
 	}
 	if !on {
-		r.recordLater("node.revived", r.nodeName())
+		r.recordOrder("node.revived")
 		r.server.logger.Info("maintenance has ended", "user", r.caller.Name)
 		return noContent, nil
 	}
-	r.recordLater("node.drained", r.nodeName())
+	r.recordOrder("node.drained")
 	r.server.logger.Warn("under maintenance: the node serves no clients until it is revived or restarted", "user", r.caller.Name)
 	return noContent, r.broker.Evacuate(r.Context())
 }

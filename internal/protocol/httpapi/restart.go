@@ -21,8 +21,7 @@ func resetNode(r *request) (any, error) {
 		return nil, err
 	}
 	if r.broker.Cluster() != nil { // which keeps the entry, and may be left before one that is stored later arrives
-		entry := audit.Entry{Kind: audit.Administration, Action: "cluster.requested", Details: audit.Details("operation", "reset "+r.nodeName())}
-		if err := r.editor().Record(entry); err != nil {
+		if err := r.editor().Record(audit.ClusterRequest("reset " + r.nodeName())); err != nil {
 			return nil, err
 		}
 	}

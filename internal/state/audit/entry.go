@@ -48,6 +48,11 @@ type Entry struct {
 	Unfinished bool
 }
 
+// ClusterRequest is the entry that says that an operation on the cluster has been asked for.
+func ClusterRequest(operation string) Entry {
+	return Entry{Kind: Administration, Action: "cluster.requested", Details: Details("operation", operation)}
+}
+
 // These bound an entry, so that a few cannot fill the room of their kind.
 const (
 	maxText   = 255

@@ -47,17 +47,15 @@ func (l *List) makeRoom(room int) {
 // largestShare returns the actor whose entries take most bytes, how many those are, and that actor's largest action. Of equal ones
 // it takes the highest checksum, so that every node chooses the same.
 func (l *List) largestShare() (largest Share, ofActor int) {
-	shares, actors := map[uint64]int{}, map[uint32]int{} // an integer is the fastest key
+	shares, actors := map[Share]int{}, map[uint32]int{}
 	for i := range l.Entries {
-		s := &l.Entries[i]
-		shares[uint64(s.Actor)<<32|uint64(s.Action)] += s.size()
+		shares[l.Entries[i].Share] += l.Entries[i].size()
 	}
-	for key, size := range shares {
-		actors[uint32(key>>32)] += size
+	for share, size := range shares {
+		actors[share.Actor] += size
 	}
-	key := slices.MaxFunc(slices.Collect(maps.Keys(shares)), func(a, b uint64) int {
-		return cmp.Or(actors[uint32(a>>32)]-actors[uint32(b>>32)], cmp.Compare(a>>32, b>>32), shares[a]-shares[b], cmp.Compare(a, b))
+	largest = slices.MaxFunc(slices.Collect(maps.Keys(shares)), func(a, b Share) int {
+		return cmp.Or(actors[a.Actor]-actors[b.Actor], cmp.Compare(a.Actor, b.Actor), shares[a]-shares[b], cmp.Compare(a.Action, b.Action))
 	})
-	largest = Share{uint32(key >> 32), uint32(key)}
 	return largest, actors[largest.Actor]
 }
