@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -23,16 +22,6 @@ const (
 	produceZstd    = 7
 	produceByID    = 13
 )
-
-// initProducer picks an id at random, which among 2⁶³ needs no record of those that were picked before,
-// by this node or any other.
-func (c *connection) initProducer(r *kmsg.InitProducerIDRequest, reply *kmsg.InitProducerIDResponse) {
-	if orEmpty(r.TransactionalID) != "" {
-		reply.ErrorCode, reply.ProducerEpoch = codeOf(errTransactions), -1
-		return
-	}
-	reply.ProducerID = rand.Int64()
-}
 
 // pendingProduce is a request whose response waits for the disk.
 type pendingProduce struct {

@@ -14,7 +14,7 @@ import (
 // Raise it, once between two releases, for any change that a node of the last release would refuse, ignore or
 // apply differently: a frame, a method or a field of a call, a kind of record in a replicated log, what such a
 // record does, or the files of a snapshot. Then say in CHANGELOG.md that clusters must be stopped to upgrade.
-const protocolVersion = 3
+const protocolVersion = 4
 
 // A versionError refuses a peer with another protocolVersion. Callers see it inside [ErrUnreachable], since
 // that peer is of no more use than one that is down, and may be upgraded at any time.

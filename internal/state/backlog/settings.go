@@ -39,6 +39,20 @@ type Settings struct {
 type Retention struct {
 	MaxAge, MaxBytes int64 // each may be Unlimited
 	SegmentBytes     int64 // the most that is dropped at once
+	// Cleaning is set if the stream is compacted: it keeps the latest record of each key.
+	Cleaning *Cleaning
+}
+
+// Cleaning says when a compacted stream loses the records that later ones have superseded. Times are in milliseconds.
+type Cleaning struct {
+	// A record is left alone until it is SegmentAge old, or Retention.SegmentBytes have followed it.
+	SegmentAge int64
+	// It is never cleaned before it is MinLag old. Once it is MaxLag old, which may be Unlimited, nothing else delays that.
+	MinLag, MaxLag int64
+	// DirtyRatio is the share of the stream, from 0 to 1, that must be waiting for a cleaning to begin.
+	DirtyRatio float64
+	// TombstoneLife is how long a record with a null value stays after the first cleaning that reached it.
+	TombstoneLife int64
 }
 
 // DeadLetter says where a queue's dead letters go.

@@ -3,6 +3,7 @@ package shard
 import (
 	"errors"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/usagi-mq/usagi/internal/format/record"
@@ -23,6 +24,9 @@ type CommittedOffset struct {
 	Metadata string
 	Time     int64
 	Removed  bool
+	// LeaderEpoch is that of the last record read, if HasLeaderEpoch is set.
+	LeaderEpoch    int32
+	HasLeaderEpoch bool
 }
 
 // Removal returns the value that makes CommitOffsets remove this committed offset.
@@ -57,12 +61,19 @@ func appendOffset(batch []byte, b CommittedOffset) []byte {
 		kind, offset = kindNegativeOffset, uint64(-b.Offset)
 	}
 	batch = record.AppendNumbers(batch, kind, b.Stream, offset, uint64(b.Time))
-	return record.End(record.AppendBytes(record.AppendBytes(batch, b.Group), b.Metadata), start)
+	batch = record.AppendBytes(record.AppendBytes(batch, b.Group), b.Metadata)
+	if b.HasLeaderEpoch {
+		batch = record.AppendUint(batch, uint64(uint32(b.LeaderEpoch)))
+	}
+	return record.End(batch, start)
 }
 
 func (s *Shard) applyOffset(kind record.Kind, q *liveQueue, fields *record.Reader) error {
 	offset := fields.Uint()
 	b := CommittedOffset{Offset: int64(offset - 1), Time: int64(fields.Uint()), Group: fields.Text(), Metadata: fields.Text()}
+	if fields.Len() > 0 {
+		b.LeaderEpoch, b.HasLeaderEpoch = int32(fields.UpTo(math.MaxUint32)), true
+	}
 	if kind == kindNegativeOffset {
 		b.Offset = -int64(offset)
 	}

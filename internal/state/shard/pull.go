@@ -1,12 +1,10 @@
 package shard
 
 import (
-	"context"
 	"errors"
 	"math"
 
 	"github.com/usagi-mq/usagi/internal/base/counters"
-	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
@@ -18,10 +16,10 @@ import (
 // ErrOutOfRange means that a stream has dropped an offset, or has not reached it.
 var ErrOutOfRange = errors.New("the offset is out of range")
 
-// Bounds are a stream's offsets, from First up to, but without, Next.
-type Bounds struct{ First, Next uint64 }
+// Bounds are a stream's offsets, from First up to, but without, Next. No transaction is open below Stable.
+type Bounds struct{ First, Stable, Next uint64 }
 
-func (l *lane) bounds() Bounds { return Bounds{l.Front().Offset, l.End().Offset} }
+func (l *lane) bounds() Bounds { return Bounds{l.Front().Offset, l.End().Offset, l.End().Offset} }
 
 func (s *Shard) stream(id uint64) (*lane, error) {
 	q, err := s.find(id)
@@ -99,57 +97,6 @@ func (s *Shard) Pulled(id uint64, n int) {
 	defer s.unlock()
 	if q := s.lookup(id); q != nil {
 		q.traffic[counters.DeliverNoAck] += uint64(n)
-	}
-}
-
-// AwaitGrowth returns once any of the given streams has grown past its offset or is no longer served, or when ctx ends.
-// beyond has the offsets by shard and stream id.
-func AwaitGrowth(ctx context.Context, beyond map[*Shard]map[uint64]uint64) {
-	grown := make(chan struct{}, 1)
-	for s, ends := range beyond {
-		s.addPuller(grown, ends)
-	}
-	select {
-	case <-grown:
-	case <-ctx.Done():
-	}
-	for s, ends := range beyond {
-		s.removePuller(grown, ends)
-	}
-}
-
-func (s *Shard) addPuller(grown chan struct{}, ends map[uint64]uint64) {
-	s.lock()
-	defer s.unlock()
-	for id, end := range ends {
-		q, err := s.find(id)
-		if err != nil || q.streamLane().End().Offset > end {
-			notify.Signal(grown)
-			return
-		}
-		if q.pullers == nil {
-			q.pullers = map[chan struct{}]struct{}{}
-		}
-		q.pullers[grown] = struct{}{}
-	}
-}
-
-func (s *Shard) removePuller(grown chan struct{}, ends map[uint64]uint64) {
-	s.lock()
-	defer s.unlock()
-	for id := range ends {
-		if q := s.lookup(id); q != nil {
-			delete(q.pullers, grown)
-		}
-	}
-}
-
-func (q *leaderState) wakePullers() {
-	if len(q.pullers) > 0 {
-		for grown := range q.pullers {
-			notify.Signal(grown)
-		}
-		clear(q.pullers)
 	}
 }
 

@@ -21,7 +21,7 @@ import (
 //	trim             queue | lane | position | skew, unless it is 0    drops a stream's messages below the position
 //	append           as enqueue, for one stream        a Kafka batch; skipped if it is a repeat or out of sequence
 //	dedup            queue | time | id, 16 bytes                                   in the manifest too
-//	offset           queue | offset + 1, or 0 to remove it | time | group | metadata      in the manifest too
+//	offset           queue | offset + 1, or 0 to remove it | time | group | metadata | perhaps a leader epoch      in the manifest too
 //	negative offset  as offset, with the offset negated                            in the manifest too
 //	group members    vhost | group | its state, or nothing to remove it            in the manifest too
 //	producer         queue | id | epoch | time | (sequence | count | offset) ...   in the manifest, and in a relocation
