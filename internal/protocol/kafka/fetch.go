@@ -168,7 +168,7 @@ func (f *fetchResponse) finish() (records int) {
 				reply.ErrorCode, reply.HighWatermark, reply.RecordBatches = codeOf(p.err), -1, []byte{}
 				continue
 			}
-			reply.LogStartOffset, reply.HighWatermark, reply.LastStableOffset = int64(p.bounds.First), int64(p.bounds.Next), int64(p.bounds.Next)
+			reply.LogStartOffset, reply.HighWatermark, reply.LastStableOffset = int64(p.bounds.First), int64(p.bounds.Next), int64(p.bounds.Stable)
 			reply.RecordBatches = p.Bytes()
 			if p.Count > 0 {
 				p.shard.Pulled(p.stream, p.Count)

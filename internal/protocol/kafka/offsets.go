@@ -15,6 +15,9 @@ const (
 	earliestLocal = -4
 )
 
+// readCommitted is the isolation level of a client that is to see nothing of open or aborted transactions.
+const readCommitted = 1
+
 func (c *connection) listOffsets(r *kmsg.ListOffsetsRequest, reply *kmsg.ListOffsetsResponse) {
 	confirm := c.leadershipChecker()
 	for _, wanted := range r.Topics {
@@ -27,7 +30,7 @@ func (c *connection) listOffsets(r *kmsg.ListOffsetsRequest, reply *kmsg.ListOff
 				err = confirm(s)
 			}
 			if err == nil {
-				p.Offset, p.Timestamp, err = offsetAt(s, q.ID, partition.Timestamp)
+				p.Offset, p.Timestamp, err = offsetAt(s, q.ID, partition.Timestamp, r.IsolationLevel)
 			}
 			p.Partition, p.ErrorCode = partition.Partition, codeOf(err)
 			if p.Offset >= 0 && partition.MaxNumOffsets > 0 {
@@ -38,20 +41,24 @@ func (c *connection) listOffsets(r *kmsg.ListOffsetsRequest, reply *kmsg.ListOff
 }
 
 // offsetAt returns -1 for an offset or a timestamp that does not exist.
-func offsetAt(s *shard.Shard, stream uint64, time int64) (offset, stamp int64, _ error) {
+func offsetAt(s *shard.Shard, stream uint64, time int64, isolation int8) (offset, stamp int64, _ error) {
 	bounds, err := s.Bounds(stream)
+	end := bounds.Next
+	if isolation == readCommitted {
+		end = bounds.Stable
+	}
 	switch {
 	case err != nil || time < earliestLocal:
 		return -1, -1, err
 	case time == latest:
-		return int64(bounds.Next), -1, nil
+		return int64(end), -1, nil
 	case time == earliest || time == earliestLocal:
 		return int64(bounds.First), -1, nil
 	case time == latestStamp:
 		time = shard.LatestStamp
 	}
 	first, stamp, found, err := s.FindStamp(stream, time)
-	if !found {
+	if !found || first >= end {
 		return -1, -1, err
 	}
 	return int64(first), stamp, nil
