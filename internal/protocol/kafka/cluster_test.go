@@ -136,9 +136,9 @@ func everyNodeSendsClientsToThePartitionsLeaders(t *testing.T) {
 		admin := f.admin()
 		_, err := admin.CreateTopic(f.ctx, 1, 4, nil, "u")
 		refuses(t, "four replicas", err, kerr.InvalidReplicationFactor)
-		_, err = admin.CreateTopic(f.ctx, 1, 3, map[string]*string{minInSync: new("3")}, "u")
+		_, err = admin.CreateTopic(f.ctx, 1, 3, map[string]*string{catalog.MinInSyncConfig: new("3")}, "u")
 		refuses(t, "waiting for all three", err, kerr.InvalidConfig)
-		created, err := admin.CreateTopic(f.ctx, 1, 1, map[string]*string{minInSync: new("2")}, "u")
+		created, err := admin.CreateTopic(f.ctx, 1, 1, map[string]*string{catalog.MinInSyncConfig: new("2")}, "u")
 		must(t, err)
 		if created.ReplicationFactor != 3 || len(f.nodes[2].leaders("u")) != 1 {
 			t.Errorf("the topic is %+v", created)

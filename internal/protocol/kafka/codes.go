@@ -25,6 +25,7 @@ var codes = []struct {
 	{catalog.ErrTopicName, kerr.InvalidTopicException},
 	{catalog.ErrTopicExists, kerr.TopicAlreadyExists},
 	{catalog.ErrPartitions, kerr.InvalidPartitions},
+	{catalog.ErrConfig, kerr.InvalidConfig},
 }
 
 var refusals = map[refusal.Kind]*kerr.Error{

@@ -177,7 +177,7 @@ func TestTopicsAreMadeGrownAndDeleted(t *testing.T) {
 	}{
 		{"t", 1, 1, nil, kerr.TopicAlreadyExists}, {"a b", 1, 1, nil, kerr.InvalidTopicException}, {"amq.x", 1, 1, nil, kerr.InvalidTopicException},
 		{"u", 0, 1, nil, kerr.InvalidPartitions}, {"u", 1, 3, nil, kerr.InvalidReplicationFactor},
-		{"u", 1, 1, map[string]*string{"cleanup.policy": new("compact")}, kerr.InvalidConfig}, {"u", 1, 1, map[string]*string{"retention": new("1")}, kerr.InvalidConfig},
+		{"u", 1, 1, map[string]*string{"cleanup.policy": new("shred")}, kerr.InvalidConfig}, {"u", 1, 1, map[string]*string{"retention": new("1")}, kerr.InvalidConfig},
 	} {
 		_, err := admin.CreateTopic(s.ctx, c.partitions, c.replicas, c.config, c.name)
 		refuses(t, "creating "+c.name, err, c.want)
@@ -191,10 +191,10 @@ func TestTopicsAreMadeGrownAndDeleted(t *testing.T) {
 	if topics, err := s.admin().ListTopics(s.ctx); err != nil || len(topics) != 1 || len(topics["t"].Partitions) != 3 || topics["t"].ID != created.ID {
 		t.Errorf("the topics are %+v, %v", topics, err)
 	}
-	if age := s.broker.Catalog().Queue("/", "t-2").Settings().Stream.MaxAge; age != 2000 {
+	if age := s.broker.Catalog().Queue("/", "t-2").Settings().Stream.MaxAge; age != 1500 {
 		t.Errorf("the new partition keeps messages for %d ms", age)
 	}
-	if configs, err := admin.DescribeTopicConfigs(s.ctx, "t"); err != nil || configs[0].Configs[0].MaybeValue() != "2000" {
+	if configs, err := admin.DescribeTopicConfigs(s.ctx, "t"); err != nil || !slices.ContainsFunc(configs[0].Configs, func(c kadm.Config) bool { return c.MaybeValue() == "1500" }) {
 		t.Errorf("the configs are %+v, %v", configs, err)
 	}
 	_, err = admin.DeleteTopic(s.ctx, "t")

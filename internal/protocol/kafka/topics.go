@@ -61,7 +61,7 @@ func (c *connection) specOf(wanted kmsg.CreateTopicsRequestTopic, copies int) (s
 	}
 	for _, config := range wanted.Configs {
 		if err == nil && config.Value != nil {
-			spec.Arguments, err = withConfig(spec.Arguments, config.Name, *config.Value, copies)
+			spec.Configs, err = withConfig(spec.Configs, config.Name, *config.Value, copies)
 		}
 	}
 	return spec, err

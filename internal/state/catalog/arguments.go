@@ -82,7 +82,7 @@ var queueArguments = []queueArgument{
 	{name: "x-single-active-consumer", check: checkBool, set: func(d *settingsBuilder, v fieldtable.Value) { d.SingleActiveConsumer, _ = v.Bool() }},
 	{name: queueTypeArgument, check: checkQueueType, same: sameQueueType, suits: forBoth, set: (*settingsBuilder).setQueueType},
 	{name: "x-quorum-initial-group-size", check: atLeast(1, "replicas")},
-	{name: "x-max-age", check: checkAge, suits: forStreams, policy: policyWins,
+	{name: maxAgeArgument, check: checkAge, suits: forStreams, policy: policyWins,
 		set: func(d *settingsBuilder, v fieldtable.Value) {
 			d.retention.MaxAge, _ = backlog.ParseInterval(string(v.Data))
 		}},
@@ -110,6 +110,16 @@ var queueArguments = []queueArgument{
 		set: func(d *settingsBuilder, v fieldtable.Value) { d.deduplication.TTL = integerOf(v) }},
 	{name: "x-cache-size", check: between(1, maxCacheSize, "ids"), policy: argumentWins,
 		set: func(d *settingsBuilder, v fieldtable.Value) { d.deduplication.Size = integerOf(v) }},
+	configArgument("cleanup.policy"),
+	configArgument("min.compaction.lag.ms"),
+	configArgument("max.compaction.lag.ms"),
+	configArgument("min.cleanable.dirty.ratio"),
+	configArgument("delete.retention.ms"),
+	configArgument("segment.ms"),
+	configArgument(MaxMessageBytesConfig),
+	configArgument("compression.type"),
+	configArgument("message.timestamp.type"),
+	{name: ConfigsArgument, check: checkConfigsArgument, same: neverCompared, suits: forStreams, set: (*settingsBuilder).setConfigs},
 }
 
 func (a *queueArgument) policyKey() string { return a.name[len("x-"):] }

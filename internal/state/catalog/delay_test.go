@@ -105,7 +105,7 @@ func TestHiddenQueueLivesAsLongAsItsExchange(t *testing.T) {
 			n.ok(n.client.DeclareExchange(spec))
 			n.ok(n.client.Bind(binding))
 			q := n.Queues()[0]
-			if !n.live[q] || !q.Delays || q.Durable != durable || q.Shard() != shard || !reflect.DeepEqual(*q.Settings(), settingsOf(nil, nil, 0)) {
+			if !n.live[q] || !q.Delays || q.Durable != durable || q.Shard() != shard || !reflect.DeepEqual(*q.Settings(), configOf(nil, EffectivePolicy{}, 0).settings) {
 				t.Errorf("%s: %+v", how, q)
 			}
 			if kept := slices.ContainsFunc(n.restart().Queues(), func(p *Queue) bool { return p.ID == q.ID }); kept != durable {

@@ -21,6 +21,8 @@ type EffectivePolicy struct {
 	// Hidden is a policy that matches too, but of whose settings some are not in force, because only
 	// the first policy counts, or because it passes over this type of queue. It is nil if there is none.
 	Hidden *HiddenPolicy
+
+	operatorBytes fieldtable.Value // the operator policy's max-length-bytes, which a topic's config cannot raise
 }
 
 // A HiddenPolicy matches an object, but its Keys are not in force. Either the policy named By wins over it, or By is empty and
@@ -33,13 +35,15 @@ type HiddenPolicy struct {
 }
 
 func (g EffectivePolicy) equal(other EffectivePolicy) bool {
-	return g.Policy == other.Policy && g.OperatorPolicy == other.OperatorPolicy && bytes.Equal(g.Definition, other.Definition)
+	return g.Policy == other.Policy && g.OperatorPolicy == other.OperatorPolicy && bytes.Equal(g.Definition, other.Definition) &&
+		bytes.Equal(g.operatorBytes.Data, other.operatorBytes.Data)
 }
 
 // A queueConfig has a queue's settings and the policies that they come from. A change of policy replaces it whole.
 type queueConfig struct {
 	settings  backlog.Settings
 	effective EffectivePolicy
+	intake    *Intake
 }
 
 type policy struct {
@@ -80,6 +84,7 @@ func mergePolicies(matching []*policy, kind string) (g EffectivePolicy) {
 	}
 	if p := firstOf(matching, true, kind); p != nil && kind != toExchanges {
 		g.OperatorPolicy = p.Name
+		g.operatorBytes, _ = p.definitionFor(kind).Get("max-length-bytes")
 		for key, value := range p.definitionFor(kind).All() {
 			own, _ := g.Definition.Get(string(key))
 			if _, isLimit := own.Int(); isLimit {
@@ -167,9 +172,9 @@ func (c *Catalog) applyPoliciesTo(q *Queue) (changed bool) {
 	old, past := q.config.Load(), q.loggedPastTTLs()
 	changed = old == nil || !old.effective.equal(g) || !slices.Equal(old.settings.PastTTLs, past)
 	if changed || old.effective.Hidden != g.Hidden {
-		settings := settingsOf(q.Arguments, g.Definition, c.options.ConsumerTimeout)
-		settings.PastTTLs, settings.Remnant = past, q.isRemnant()
-		q.config.Store(&queueConfig{settings, g})
+		config := configOf(q.Arguments, g, c.options.ConsumerTimeout)
+		config.settings.PastTTLs, config.settings.Remnant = past, q.isRemnant()
+		q.config.Store(&config)
 	}
 	return changed
 }

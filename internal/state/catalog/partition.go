@@ -19,6 +19,8 @@ type TopicSpec struct {
 	Partitions int
 	// Arguments are for each stream of a new topic. A topic that grows copies those of its first stream.
 	Arguments fieldtable.Table
+	// Configs are Kafka's configs of a new topic, as texts by their names.
+	Configs fieldtable.Table
 	// DryRun only checks the request.
 	DryRun bool
 }
@@ -46,6 +48,12 @@ func (a *Access) CreateTopic(spec TopicSpec) error {
 	spec.Arguments = spec.Arguments.With(queueTypeArgument, fieldtable.Text(Stream))
 	if err := cmp.Or(a.check(configure, subject), checkArguments(subject, spec.Arguments)); err != nil {
 		return err
+	}
+	if problem := problemWithConfigs(spec.Configs); problem != "" {
+		return fmt.Errorf("%s: %w: %s", subject, ErrConfig, problem)
+	}
+	if len(spec.Configs) > 0 {
+		spec.Arguments = spec.Arguments.With(ConfigsArgument, fieldtable.Nested(spec.Configs))
 	}
 	err := a.changeTopic(spec, func(p *plan) error {
 		if _, found := a.vhost.topic(spec.Name); found {

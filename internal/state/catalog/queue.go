@@ -53,6 +53,9 @@ type Queue struct {
 // Settings are those in force. They are read-only, and a change of policy replaces them.
 func (q *Queue) Settings() *backlog.Settings { return &q.config.Load().settings }
 
+// Intake is what a stream asks of the records that come to it. It is read-only, and nil if the stream takes them as they are.
+func (q *Queue) Intake() *Intake { return q.config.Load().intake }
+
 // EffectivePolicy names the policies in force.
 func (q *Queue) EffectivePolicy() EffectivePolicy { return q.config.Load().effective }
 

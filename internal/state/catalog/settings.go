@@ -30,12 +30,15 @@ type settingsBuilder struct {
 	deadLetter    backlog.DeadLetter
 	deduplication backlog.Deduplication
 	retention     backlog.Retention
+	cleaning      backlog.Cleaning
+	intake        Intake
 
-	deadLetters, deduplicates bool
+	deadLetters, deduplicates, compacts bool
+	keepsOld                            bool // its cleanup policy lacks delete, so its limits of age and size are not in force
 }
 
-// settingsOf works out a queue's settings from its arguments, its policies' merged definition and the node's consumer timeout.
-func settingsOf(arguments, policy fieldtable.Table, consumerTimeout int64) backlog.Settings {
+// configOf works out a queue's settings from its arguments, its policies and the node's consumer timeout.
+func configOf(arguments fieldtable.Table, policy EffectivePolicy, consumerTimeout int64) queueConfig {
 	d := settingsBuilder{
 		Settings: backlog.Settings{
 			MessageTTL: backlog.Unlimited, Expires: backlog.Unlimited, MaxLength: backlog.Unlimited, MaxBytes: backlog.Unlimited,
@@ -44,18 +47,19 @@ func settingsOf(arguments, policy fieldtable.Table, consumerTimeout int64) backl
 		},
 		deduplication: backlog.Deduplication{TTL: defaultCacheTTL, Size: defaultCacheSize},
 		retention:     backlog.Retention{MaxAge: backlog.Unlimited, SegmentBytes: defaultSegmentBytes},
+		cleaning:      backlog.Cleaning{SegmentAge: 7 * day, MaxLag: backlog.Unlimited, DirtyRatio: 0.5, TombstoneLife: day},
+		intake:        defaultIntake,
 	}
-	arguments = argumentsInForce(arguments)
+	arguments = withoutCancelled(argumentsInForce(arguments))
 	stream := typeOf(arguments) == Stream
 	for i := range queueArguments {
 		a := &queueArguments[i]
-		if value, given := a.choose(arguments, policy); given && a.set != nil && a.suits.fits(stream) {
+		if value, given := a.choose(arguments, policy.Definition); given && a.set != nil && a.suits.fits(stream) {
 			a.set(&d, value)
 		}
 	}
 	if stream {
-		d.retention.MaxBytes, d.MaxBytes = d.MaxBytes, backlog.Unlimited
-		d.Stream = new(d.retention)
+		d.finishStream(policy)
 	}
 	if d.deadLetters {
 		d.DeadLetter = new(d.deadLetter)
@@ -66,7 +70,25 @@ func settingsOf(arguments, policy fieldtable.Table, consumerTimeout int64) backl
 	if !d.Retry.Failed && !d.Retry.Returned {
 		d.Retry = backlog.Retry{}
 	}
-	return d.Settings
+	config := queueConfig{settings: d.Settings, effective: policy}
+	if d.intake != defaultIntake {
+		config.intake = new(d.intake)
+	}
+	return config
+}
+
+func (d *settingsBuilder) finishStream(policy EffectivePolicy) {
+	d.retention.MaxBytes, d.MaxBytes = d.MaxBytes, backlog.Unlimited
+	if policy.forbidsBytes(d.retention.MaxBytes) {
+		d.retention.MaxBytes = integerOf(policy.operatorBytes)
+	}
+	if d.keepsOld {
+		d.retention.MaxAge, d.retention.MaxBytes = backlog.Unlimited, backlog.Unlimited
+	}
+	if d.compacts {
+		d.retention.Cleaning = new(d.cleaning)
+	}
+	d.Stream = new(d.retention)
 }
 
 // choose picks between a queue's own value for an argument and its policy's.

@@ -1,0 +1,184 @@
+package catalog
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/state/backlog"
+)
+
+// Each of a topic's streams keeps the topic's configs, as a table of the texts that were given, by Kafka's names. It starts as
+// the argument ConfigsArgument, and is the only part of a queue's definition that can be altered, so a redeclare does not compare
+// it. A config wins over the argument and the policy key that say the same. One with no value cancels the argument.
+
+// ConfigsArgument is the argument in which a stream is declared, and exported, with its topic's configs.
+const ConfigsArgument = "x-topic-configs"
+
+const (
+	maxAgeArgument = "x-max-age"
+	// maxConfigBytes bounds the text of a value, which every partition keeps.
+	maxConfigBytes = 128
+	// defaultMaxBatchBytes is the most that a batch of records can have.
+	defaultMaxBatchBytes = 16 << 20
+)
+
+// ErrConfig is returned wrapped in a text that says which config is wrong, and why.
+var ErrConfig = refusal.New(refusal.Precondition, "invalid config")
+
+// Intake is what a topic's configs ask of the records that come to one of its streams.
+type Intake struct {
+	// MaxBytes is the limit of a batch, or of a message's body. Like the next two, it may be backlog.Unlimited.
+	MaxBytes int
+	// MaxBehind and MaxAhead are how many milliseconds a record's timestamp may be from the broker's clock.
+	MaxBehind, MaxAhead int64
+	// AppendTime says that a record's timestamp is the time at which it arrives.
+	AppendTime bool
+	// Compression is the value of compression.type.
+	Compression string
+}
+
+var defaultIntake = Intake{MaxBytes: backlog.Unlimited, MaxBehind: backlog.Unlimited, MaxAhead: backlog.Unlimited, Compression: "producer"}
+
+// configArgument returns the stream argument that takes the same values as a config.
+func configArgument(config string) queueArgument {
+	rule := ruleOf(config)
+	return queueArgument{
+		name: rule.argument, suits: forStreams, policy: policyWins,
+		check: func(value fieldtable.Value, _ fieldtable.Table) string { return rule.problemWith(value) },
+		set:   rule.apply,
+	}
+}
+
+func (r *configRule) problemWith(value fieldtable.Value) string {
+	if text := value.String(); value.IsVoid() || len(text) > maxConfigBytes || !r.valid(strings.TrimSpace(text)) {
+		return wrongValue(value, r.allowed)
+	}
+	return ""
+}
+
+// apply passes over an invalid value, which a stream may have from when its argument had no meaning.
+func (r *configRule) apply(d *settingsBuilder, value fieldtable.Value) {
+	if r.set != nil && r.problemWith(value) == "" {
+		r.set(d, strings.TrimSpace(value.String()))
+	}
+}
+
+func checkConfigsArgument(value fieldtable.Value, _ fieldtable.Table) string {
+	configs, ok := value.Table()
+	if !ok {
+		return wrongType(value, "a table of Kafka's configs")
+	}
+	return problemWithConfigs(configs)
+}
+
+func problemWithConfigs(configs fieldtable.Table) string {
+	for name, value := range configs.All() {
+		rule := ruleOf(string(name))
+		if rule == nil {
+			return unknownConfig(string(name))
+		}
+		if problem := rule.problemWith(value); problem != "" && !value.IsVoid() {
+			return rule.name + ": " + problem
+		}
+	}
+	return ""
+}
+
+func unknownConfig(name string) string {
+	var known vocabulary
+	for _, rule := range configRules {
+		known = append(known, rule.name)
+	}
+	if meant := known.correct(name); meant != "" {
+		return fmt.Sprintf("usagi does not offer the config %.64q; did you mean %s?", name, meant)
+	}
+	return fmt.Sprintf("usagi does not offer the config %.64q", name)
+}
+
+func configsIn(arguments fieldtable.Table) fieldtable.Table {
+	value, _ := arguments.Get(ConfigsArgument)
+	configs, _ := value.Table()
+	return configs
+}
+
+// withoutCancelled leaves out the arguments that a stream's configs cancel.
+func withoutCancelled(arguments fieldtable.Table) fieldtable.Table {
+	for name, value := range configsIn(arguments).All() {
+		if rule := ruleOf(string(name)); rule != nil && rule.argument != "" && value.IsVoid() {
+			arguments = arguments.Without(rule.argument)
+		}
+	}
+	return arguments
+}
+
+func (d *settingsBuilder) setConfigs(value fieldtable.Value) {
+	configs, _ := value.Table()
+	for name, value := range configs.All() {
+		if rule := ruleOf(string(name)); rule != nil {
+			rule.apply(d, value)
+		}
+	}
+}
+
+// ConfigSource says where a config's value comes from.
+type ConfigSource string
+
+// The sources of a config.
+const (
+	FromTopic   ConfigSource = "topic" // it was set as a config, or as an argument of the streams
+	FromPolicy  ConfigSource = "policy"
+	FromDefault ConfigSource = "default"
+)
+
+// Config is one of Kafka's configs of a topic, as it is in force.
+type Config struct {
+	Name, Value string
+	Source      ConfigSource
+	Type        ConfigType
+	// Default is the value that it has unless it is set, and BrokerName is what Kafka calls that.
+	Default, BrokerName string
+}
+
+// DefaultConfigs lists the configs of a topic for which nothing is set, by name.
+func DefaultConfigs() []Config { return configsOf(nil, EffectivePolicy{}) }
+
+// Configs lists all of a stream's configs, by name.
+func (q *Queue) Configs() []Config { return configsOf(q.Arguments, q.EffectivePolicy()) }
+
+func configsOf(arguments fieldtable.Table, policy EffectivePolicy) []Config {
+	own, arguments := configsIn(arguments), withoutCancelled(arguments)
+	configs := make([]Config, len(configRules))
+	for i, rule := range configRules {
+		c := &configs[i]
+		*c = Config{rule.name, rule.fallback, FromDefault, rule.kind, rule.fallback, rule.brokerName}
+		if value, set := own.Get(rule.name); set && !value.IsVoid() {
+			c.Value, c.Source = value.String(), FromTopic
+		} else if value, imposed := policy.Definition.Get(strings.TrimPrefix(rule.argument, "x-")); imposed {
+			c.Value, c.Source = rule.textOf(value), FromPolicy
+		} else if value, declared := arguments.Get(rule.argument); declared && rule.argument != "" {
+			c.Value, c.Source = rule.textOf(value), FromTopic
+		}
+		if rule.name == retentionBytesConfig && policy.forbidsBytes(numberOf(strings.TrimSpace(c.Value))) {
+			c.Value, c.Source = policy.operatorBytes.String(), FromPolicy
+		}
+	}
+	return configs
+}
+
+// textOf turns the value of the config's argument into the config's.
+func (r *configRule) textOf(value fieldtable.Value) string {
+	if r.argument == maxAgeArgument {
+		age, _ := backlog.ParseInterval(value.String())
+		return strconv.FormatInt(age, 10)
+	}
+	return value.String()
+}
+
+// forbidsBytes says whether a stream's limit in bytes is above its operator policy's. A negative one is no limit.
+func (g EffectivePolicy) forbidsBytes(limit int64) bool {
+	ceiling, set := g.operatorBytes.Int()
+	return set && uint64(limit) > uint64(ceiling)
+}
