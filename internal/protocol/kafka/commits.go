@@ -29,6 +29,11 @@ type commit struct {
 	codes   []*int16 // where the response has the outcome of each
 }
 
+// committedOffset takes a negative leader epoch for none.
+func committedOffset(group string, offset int64, leaderEpoch int32, metadata *string) shard.CommittedOffset {
+	return shard.CommittedOffset{Group: group, Offset: offset, Metadata: orEmpty(metadata), LeaderEpoch: max(leaderEpoch, 0), HasLeaderEpoch: leaderEpoch >= 0}
+}
+
 func (changes *commit) add(t topic, partition int32, offset shard.CommittedOffset, code *int16) {
 	q, err := t.partition(partition)
 	if err == nil && len(offset.Metadata) > maxMetadata {
@@ -64,7 +69,7 @@ func (c *connection) commitOffsets(r *kmsg.OffsetCommitRequest, reply *kmsg.Offs
 		result.Partitions = make([]kmsg.OffsetCommitResponseTopicPartition, len(wanted.Partitions))
 		for i, p := range wanted.Partitions {
 			result.Partitions[i].Partition = p.Partition
-			changes.add(t, p.Partition, shard.CommittedOffset{Group: r.Group, Offset: p.Offset, Metadata: orEmpty(p.Metadata)}, &result.Partitions[i].ErrorCode)
+			changes.add(t, p.Partition, committedOffset(r.Group, p.Offset, p.LeaderEpoch, p.Metadata), &result.Partitions[i].ErrorCode)
 		}
 	}
 	c.save(&changes)
@@ -194,6 +199,9 @@ func (c *connection) describeOffsets(ctx context.Context, name string, wanted []
 			p.Partition, p.Offset, p.Metadata, p.ErrorCode = partition, -1, new(""), codeOf(cmp.Or(failure, err))
 			if offset, found := committed[name][partition]; found && err == nil {
 				p.Offset, p.Metadata = offset.Offset, &offset.Metadata
+				if offset.HasLeaderEpoch {
+					p.LeaderEpoch = offset.LeaderEpoch
+				}
 			}
 		}
 	}
