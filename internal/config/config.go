@@ -69,6 +69,10 @@ type Listener struct {
 	Protocol *Protocol
 	Addr     string
 	TLS      *TLS // shared by the listeners of one protocol
+	// Name is the last part of the key of a Kafka listener, in lower case, or the name that a flag gives. It may be empty.
+	Name string
+	// Advertised is the host and port that Kafka's clients are told to connect to. Either part may be empty.
+	Advertised string
 }
 
 // Seed is the vhost, the user and the permissions that a new node starts with.

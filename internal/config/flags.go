@@ -10,6 +10,7 @@ type Addresses map[*Protocol]string
 // Flags override everything else, unless they are empty. Each has a variable, which comes next.
 type Flags struct {
 	Config, DataDir, Name, KafkaAdvertised string
+	KafkaAnonymousUser                     string
 	Listen                                 Addresses
 	Cluster                                ClusterFlags
 	// Erlang are the arguments of rabbitmq-server that RabbitMQ would pass on.

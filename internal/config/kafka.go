@@ -1,55 +1,41 @@
 package config
 
-import (
-	"net"
-	"net/netip"
-	"regexp"
-	"strings"
-)
+import "cmp"
 
 // KafkaSettings are those of the server for Kafka's clients.
 type KafkaSettings struct {
 	// Vhost is empty for the one that a new node starts with.
 	Vhost string
-	// Advertised and AdvertisedTLS are the host and port that clients are told to connect to, without TLS and with it.
-	// Where either part is empty, a client is told the one that it has connected to.
-	Advertised, AdvertisedTLS string
+	// AnonymousUser, unless it is empty, is the user of clients that give no credentials.
+	AnonymousUser string
 }
 
 var kafkaKeys = []key{
 	{name: "kafka.listeners.tcp.*", about: "Kafka's protocol, on a port or `IP:port`", set: addPlain("kafka")},
 	{name: "kafka.listeners.ssl.*", about: "the same with [TLS](tls.md), by `ssl_options`", set: addSecure("kafka")},
-	{name: "kafka.advertised.tcp", usual: "as the client came", about: "the `host` or `host:port` that clients are sent on to",
-		set: into(advertised, func(d *draft) *string { return &d.Kafka.Advertised })},
-	{name: "kafka.advertised.ssl", usual: "as the client came", about: "the same for those with TLS",
-		set: into(advertised, func(d *draft) *string { return &d.Kafka.AdvertisedTLS })},
+	{name: "kafka.advertised.tcp.*", usual: "`kafka.advertised.tcp`", about: "the `host` or `host:port` that the clients of that listener are sent on to",
+		set: advertise(false, true)},
+	{name: "kafka.advertised.tcp", usual: "as the client came", about: "the same for every listener that has none of its own", set: advertise(false, false)},
+	{name: "kafka.advertised.ssl.*", usual: "`kafka.advertised.ssl`", about: "the same for a listener with TLS", set: advertise(true, true)},
+	{name: "kafka.advertised.ssl", usual: "as the client came", about: "and for every other with TLS", set: advertise(true, false)},
+	{name: "kafka.anonymous_user", about: "the user of [clients that give no credentials](#with-no-login)", set: func(d *draft, e entry) error {
+		d.Kafka.AnonymousUser = e.value
+		return nil
+	}},
 	{name: "kafka.vhost", usual: "`default_vhost`", about: "the vhost whose topics they see", set: func(d *draft, e entry) error {
 		d.Kafka.Vhost = e.value
 		return nil
 	}},
 }
 
-var hostName = regexp.MustCompile(`^[a-zA-Z0-9_][a-zA-Z0-9._-]{0,252}$`)
-
-func advertised(s string) (string, error) {
-	host, number, err := net.SplitHostPort(s)
-	if err != nil {
-		host, number, err = strings.Trim(s, "[]"), "", nil
-	} else {
-		number, err = port(number)
-		if number == "0" {
-			host = ""
-		}
-	}
-	addr, notIP := netip.ParseAddr(host)
-	if _, notPort := port(host); err != nil || addr.IsUnspecified() || notIP != nil && !hostName.MatchString(host) || notPort == nil {
-		return "", isNot(s, "a host that clients can reach, perhaps with a port, such as broker.example.com:9092")
-	}
-	return net.JoinHostPort(host, number), nil
-}
-
 func (d *draft) finishKafka(flags Flags) {
-	if e := d.flag("kafka-advertised", flags.KafkaAdvertised); e.value != "" {
-		d.set(index.find("kafka.advertised.tcp"), e)
+	d.advertiseKafka(flags)
+	flag := d.flag("kafka-anonymous-user", flags.KafkaAnonymousUser)
+	if flag.value != "" {
+		d.Kafka.AnonymousUser = flag.value
+	}
+	if d.loopback[d.Kafka.AnonymousUser] {
+		d.notice(cmp.Or(flag, d.entries["kafka.anonymous_user"].entry),
+			"names a user who may connect from loopback only: name another, or change loopback_users")
 	}
 }

@@ -272,11 +272,17 @@ func (d *draft) add(protocol *Protocol, defaultPort string, tls *tlsDraft, addre
 		settings = d.finishTLS(tls, addresses[0].where)
 	}
 	for _, a := range addresses {
-		d.Listeners = append(d.Listeners, Listener{protocol, a.or(defaultPort), settings})
+		l := Listener{Protocol: protocol, Addr: a.or(defaultPort), TLS: settings}
+		if protocol.namesListeners {
+			l.Name = listenerName(a.where)
+		}
+		d.Listeners = append(d.Listeners, l)
 	}
 }
 
-func (d *draft) addFlag(protocol *Protocol, flag entry) {
+func (d *draft) addFlag(protocol *Protocol, flag entry) { d.addNamedFlag(protocol, flag, "") }
+
+func (d *draft) addNamedFlag(protocol *Protocol, flag entry, name string) {
 	addr := flag.value
 	if addr == None {
 		return
@@ -287,5 +293,5 @@ func (d *draft) addFlag(protocol *Protocol, flag entry) {
 	if _, _, err := net.SplitHostPort(addr); err != nil {
 		d.fail(flag.errorf("%w", isNot(addr, "host:port, a port or none")))
 	}
-	d.Listeners = append(d.Listeners, Listener{Protocol: protocol, Addr: addr})
+	d.Listeners = append(d.Listeners, Listener{Protocol: protocol, Addr: addr, Name: name})
 }

@@ -53,6 +53,7 @@ type draft struct {
 
 	sockets                map[string]*socketListeners
 	sslOptions             tlsDraft // for all of those
+	advertisements         advertisements
 	http, metrics          httpListeners
 	legacy                 legacyListener
 	cluster                clusterDraft
@@ -78,7 +79,7 @@ func newDraft(m Machine) *draft {
 		Config:  Config{HTTP: HTTP{CORSMaxAge: 30 * time.Minute}},
 		env:     environment{process: m.Getenv, file: map[string]entry{}, used: map[string]bool{}},
 		entries: map[string]numbered{}, loopback: map[string]bool{"guest": true}, sockets: map[string]*socketListeners{},
-		plugins: map[string]bool{},
+		plugins: map[string]bool{}, advertisements: advertisements{},
 	}
 }
 
@@ -201,7 +202,7 @@ func (d *draft) finishMechanisms() {
 		case !slices.Contains(d.Mechanisms, e.value):
 			d.Mechanisms = append(d.Mechanisms, e.value)
 		}
-		if e.value == "EXTERNAL" && (!d.sslOptions.VerifyPeer || len(d.listenersOf(AMQP.Listed).secure) == 0) {
+		if e.value == "EXTERNAL" && (!d.sslOptions.VerifyPeer || len(d.listenersOf(AMQP.Listed).secure)+len(d.listenersOf(Kafka.Listed).secure) == 0) {
 			d.notice(e, "is offered to nobody without listeners.ssl and ssl_options.verify = verify_peer")
 		}
 	}

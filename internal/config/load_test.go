@@ -119,7 +119,7 @@ log.file.rotation.count = 5
 log.connection.level = warning
 `), Config{
 		ClusterName: "shop", DataDir: "own", Files: []string{mainFile},
-		Listeners:     []Listener{{AMQP, ":5672", nil}, {API, ":15672", nil}},
+		Listeners:     []Listener{{Protocol: AMQP, Addr: ":5672"}, {Protocol: API, Addr: ":15672"}},
 		Seed:          Seed{Vhost: "orders", User: "ada", Password: `a#b "c"`, Tags: []string{"monitoring"}, Configure: new(""), Read: new("^a$")},
 		LoopbackUsers: []string{"ada.l"}, Mechanisms: []string{"AMQPLAIN", "PLAIN"}, Hashing: "sha512", CertificateUser: CertificateUser{Email, 1},
 		Heartbeat: new(0), FrameMax: 65536, ChannelMax: 65535, MaxChannels: 7, ConsumerMax: 9, HandshakeTimeout: 1500 * time.Millisecond,

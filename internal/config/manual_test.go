@@ -22,7 +22,7 @@ func TestTheManualListsTheKeys(t *testing.T) {
 		"../../docs/limits.md":        {clusterLimitKeys},
 		"../../docs/routing.md":       {interceptorKeys},
 		"../../docs/audit.md":         {auditKeys},
-		"../../docs/kafka.md":         {kafkaKeys},
+		"../../docs/kafka-access.md":  {kafkaKeys},
 		"../../docs/cluster.md":       {clusterKeys, discoveryKeys},
 	} {
 		text, err := os.ReadFile(page)

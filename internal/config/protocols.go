@@ -16,10 +16,11 @@ type Protocol struct {
 	// Flag is the option of "usagi serve" that sets its listener.
 	Flag, FlagHelp string
 
-	aliases    []string // other names by which a health check may ask for it without TLS
-	aliasesTLS []string // and with TLS
-	plugins    []string // RabbitMQ's plugins for it
-	keys       []key    // its own settings
+	aliases        []string // other names by which a health check may ask for it without TLS
+	aliasesTLS     []string // and with TLS
+	plugins        []string // RabbitMQ's plugins for it
+	namesListeners bool     // its listeners have a Name
+	keys           []key    // its own settings
 	// defaultPort is listened on if nothing else is set. With none, the protocol is off until it is configured.
 	defaultPort string
 	// listen adds its listeners. If it is nil they are those that keys set through addPlain and addSecure.
@@ -49,8 +50,8 @@ var (
 	}
 	Kafka = &Protocol{
 		Name: "Kafka", Listed: "kafka", ListedTLS: "kafka/ssl", Purpose: "Kafka", Connections: "Kafka",
-		Flag: "kafka", FlagHelp: "listen for Kafka's clients on `ADDR`, as host:port (default none)",
-		keys: kafkaKeys,
+		Flag: "kafka", FlagHelp: "listen for Kafka's clients on `ADDR`, as host:port, or on several, as NAME://host:port,... (default none)",
+		keys: kafkaKeys, listen: (*draft).listenKafka, namesListeners: true,
 	}
 	Metrics = &Protocol{
 		Name: "metrics", Listed: "http/prometheus", ListedTLS: "https/prometheus", Purpose: "Prometheus exporter API over HTTP",

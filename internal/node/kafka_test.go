@@ -1,11 +1,15 @@
 package node
 
 import (
+	"crypto/rand"
 	"crypto/tls"
+	"errors"
 	"net"
 	"strconv"
+	"strings"
 	"testing"
 
+	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -38,4 +42,63 @@ func TestKafkasClientsComeByTLSAndAreSentToTheAdvertisedAddress(t *testing.T) {
 	if net.JoinHostPort(metadata.Brokers[0].Host, strconv.Itoa(int(metadata.Brokers[0].Port))) != "127.0.0.1:19092" {
 		t.Errorf("a client without TLS is sent to %+v", metadata.Brokers)
 	}
+}
+
+// kafkaUser connects with no SASL but what the options give, and returns whom the node takes the client for.
+func (s *site) kafkaUser(secure *tls.Config, options ...kgo.Opt) (string, error) {
+	id := rand.Text()
+	c, err := kgo.NewClient(append(options, kgo.SeedBrokers(s.address(config.Kafka, secure != nil)), kgo.DialTLSConfig(secure), kgo.ClientID(id))...)
+	must(s.t, err)
+	defer c.Close()
+	if _, err := c.SeedBrokers()[0].Request(s.t.Context(), kmsg.NewPtrMetadataRequest()); err != nil {
+		return "", err
+	}
+	for _, entry := range s.core.Connections().List() {
+		if c := entry.Describe(); strings.Contains(string(c.ClientProperties), id) {
+			return entry.User + " by " + c.Mechanism, nil
+		}
+	}
+	return "", errors.New("the connection is not listed")
+}
+
+func (s *site) admitsToKafka(want string, secure *tls.Config, options ...kgo.Opt) {
+	s.t.Helper()
+	if got, err := s.kafkaUser(secure, options...); got != want {
+		s.t.Fatalf("the client is %q, %v; want %s", got, err, want)
+	}
+}
+
+func (s *site) refusesKafka(why string, secure *tls.Config, options ...kgo.Opt) {
+	s.t.Helper()
+	_, err := s.kafkaUser(secure, options...)
+	s.refuses(err, why)
+}
+
+const kafkaAsApp = "kafka.listeners.tcp.1 = " + anyPort + "\ndefault_user = app\ndefault_pass = secret"
+
+func TestAKafkaClientWithNoCredentialsIsTheAnonymousUser(t *testing.T) {
+	s := newSite(t).start(kafkaAsApp)
+	s.refusesKafka("in kafka.anonymous_user", nil)
+	s.start(kafkaAsApp, "kafka.anonymous_user = nobody").refusesKafka("cannot be kafka.anonymous_user: user 'nobody' not found", nil)
+	s.start(kafkaAsApp, "kafka.anonymous_user = app").admitsToKafka("app by ANONYMOUS", nil)
+	s.refusesKafka("wrong password", nil, kgo.SASL(plain.Auth{User: "app", Pass: "wrong"}.AsMechanism()))
+	_, err := s.dial("app:", "", amqp.Config{})
+	s.refuses(err, "wrong password")
+}
+
+func TestAKafkaClientLogsInByItsCertificate(t *testing.T) {
+	s, root := secureSite(t)
+	settings := strings.Join([]string{amqps, kafkaAsApp, "kafka.listeners.ssl.1 = " + anyPort, "ssl_cert_login_from = common_name",
+		"ssl_options.fail_if_no_peer_cert = false"}, "\n")
+	app, stranger := client(root, issue(t, root, named("app"))), client(root, issue(t, root, named("stranger")))
+	s.start(settings, verified).admitsToKafka("app by EXTERNAL", app)
+	s.admitsToKafka("app by PLAIN", stranger, kgo.SASL(plain.Auth{User: "app", Pass: "secret"}.AsMechanism()))
+	s.refusesKafka("gave no credentials", client(root))
+	s.refusesKafka("unknown authority", client(root, issue(t, nil, named("app"))))
+	s.refusesKafka("lacks the name", client(root, issue(t, root, named(""))))
+
+	s.start(settings, verified, "kafka.anonymous_user = app").refusesKafka("user 'stranger' not found", stranger)
+	s.admitsToKafka("app by ANONYMOUS", client(root))
+	s.start(settings, "ssl_options.verify = verify_peer").refusesKafka("add EXTERNAL to auth_mechanisms", app)
+	s.start(settings, "auth_mechanisms.1 = EXTERNAL").refusesKafka("gave no credentials", app) // nothing verifies it
 }

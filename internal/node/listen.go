@@ -17,8 +17,9 @@ import (
 
 type listener struct {
 	net.Listener
-	protocol     *config.Protocol
-	certificates *certificates // nil without TLS
+	protocol         *config.Protocol
+	certificates     *certificates // nil without TLS
+	name, advertised string        // as in config.Listener
 }
 
 // listen opens all of the listeners, or none.
@@ -45,7 +46,7 @@ func (n *Node) listenFor(wanted config.Listener) (listener, error) {
 	if o.proxy != nil { // the header comes before TLS
 		socket = sockets.BehindProxy(socket, *o.proxy)
 	}
-	l := listener{socket, wanted.Protocol, n.certificates[wanted.TLS]}
+	l := listener{socket, wanted.Protocol, n.certificates[wanted.TLS], wanted.Name, wanted.Advertised}
 	if l.certificates != nil {
 		l.Listener = tls.NewListener(socket, &tls.Config{GetConfigForClient: l.certificates.forClient})
 	}

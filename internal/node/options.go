@@ -5,10 +5,12 @@ import (
 	"crypto/x509"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/usagi-mq/usagi/internal/base/certname"
 	sockets "github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/broker"
+	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/protocol/amqp091"
 	"github.com/usagi-mq/usagi/internal/protocol/kafka"
@@ -49,17 +51,18 @@ func amqpSocketOptions(settings config.Config, options Options) socketOptions {
 
 func kafkaOptions(settings config.Config, options Options) kafka.Options {
 	common := amqpOptions(settings, options)
+	if !slices.Contains(common.Mechanisms, auth.External) {
+		common.CertificateUser = nil
+	}
 	return kafka.Options{
 		Logger: common.Logger, HandshakeTimeout: common.HandshakeTimeout,
+		CertificateUser: common.CertificateUser, AnonymousUser: settings.Kafka.AnonymousUser,
 		Vhost: cmp.Or(settings.Kafka.Vhost, settings.Seed.Vhost, broker.DefaultVhost),
 	}
 }
 
-func (l listener) advertised(settings config.KafkaSettings) string {
-	if l.certificates != nil {
-		return settings.AdvertisedTLS
-	}
-	return settings.Advertised
+func (l listener) kafkaEndpoint() kafka.Endpoint {
+	return kafka.Endpoint{Name: l.name, Advertised: l.advertised, Secure: l.certificates != nil}
 }
 
 func userOf(c *x509.Certificate, rule config.CertificateUser) string {

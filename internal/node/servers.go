@@ -55,7 +55,7 @@ func (n *Node) serve(settings config.Config, options Options) (stop func() error
 		{config.API, func(l listener) { api.Serve(l.Listener) }, api.Close, nil},
 		{config.Metrics, func(l listener) { api.ServeMetrics(l.Listener) }, nil, nil},
 		{config.AMQP, func(l listener) { amqp.Serve(l.Listener) }, amqp.Close, amqp.StopListening},
-		{config.Kafka, func(l listener) { kafkaServer.Serve(l.Listener, l.advertised(settings.Kafka), l.certificates != nil) }, kafkaServer.Close, kafkaServer.StopListening},
+		{config.Kafka, func(l listener) { kafkaServer.Serve(l.Listener, l.kafkaEndpoint()) }, kafkaServer.Close, kafkaServer.StopListening},
 	}
 	maintenance.servers = servers
 	maintenance.mu.Lock() // no request may switch it before every listener is served

@@ -10,7 +10,7 @@ import (
 // Credentials are what a client presents.
 type Credentials struct {
 	User, Password string
-	// Certified says that a verified certificate names the User, so that there is no Password to check.
+	// Certified says that a verified certificate or a setting names the User, so that there is no Password to check.
 	Certified bool
 	// Protocol is one of those of an [audit.Origin].
 	Protocol string

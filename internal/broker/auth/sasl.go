@@ -32,6 +32,8 @@ type Exchange struct {
 	Credentials
 	// CertificateUser is the name in the client's verified certificate, if it has one. External needs it.
 	CertificateUser string
+	// AnonymousUser, unless it is empty, is whom the settings let a client be that has no credentials.
+	AnonymousUser string
 
 	authenticator *Authenticator
 	next          Mechanism // nil once the exchange has ended
@@ -100,8 +102,12 @@ func readExternal(e *Exchange, _ []byte) ([]byte, Mechanism, error) {
 	return nil, nil, nil
 }
 
-// readAnonymous is only for a client that [Authenticator.AllowsAnonymous].
+// readAnonymous, without an AnonymousUser, is only for a client that [Authenticator.AllowsAnonymous].
 func readAnonymous(e *Exchange, _ []byte) ([]byte, Mechanism, error) {
-	e.User, e.Password = Guest, catalog.PublicPassword
+	if e.AnonymousUser != "" {
+		e.User, e.Certified = e.AnonymousUser, true
+	} else {
+		e.User, e.Password = Guest, catalog.PublicPassword
+	}
 	return nil, nil, nil
 }

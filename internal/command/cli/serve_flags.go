@@ -19,7 +19,8 @@ func addServeFlags(f *pflag.FlagSet) (read func() (config.Flags, error)) {
 	for _, p := range config.Protocols {
 		f.String(p.Flag, "", p.FlagHelp)
 	}
-	f.StringVar(&flags.KafkaAdvertised, "kafka-advertised", "", "send them on to `HOST[:PORT]` (default the address by which each came)")
+	f.StringVar(&flags.KafkaAdvertised, "kafka-advertised", "", "send them on to `HOST[:PORT]`, or by listener, as NAME://HOST[:PORT],... (default the address by which each came)")
+	f.StringVar(&flags.KafkaAnonymousUser, "kafka-anonymous-user", "", "take those that give no credentials for `USER` (default none)")
 	f.StringVar(&flags.Cluster.Address, "cluster", "", "listen for the other nodes of a cluster on `ADDR`, such as :25672 (default none)")
 	f.StringVar(&flags.Cluster.Advertised, "cluster-advertised", "", "have them come to `HOST[:PORT]` (default that address, or the host's name)")
 	f.StringVar(&flags.Cluster.SecretFile, "cluster-secret-file", "", "read the secret that all nodes share from `FILE`")

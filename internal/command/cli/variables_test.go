@@ -20,7 +20,7 @@ func TestEveryFlagOfServeHasAVariable(t *testing.T) {
 	values := map[string]string{
 		"data-dir": filepath.Join("some", "where"), "config": "a.conf", "name": "ada@here", "amqp": ":1", "http": ":2", "metrics": ":3",
 		"kafka": ":4", "kafka-advertised": "here:5", "cluster": ":6", "cluster-advertised": "here:7", "cluster-secret-file": "secret",
-		"join": "a,b", "cluster-size": "3",
+		"join": "a,b", "cluster-size": "3", "kafka-anonymous-user": "app",
 	}
 	// load gives all the flags but one, which it gives as a variable with the value.
 	load := func(variable, value string) (config.Config, error) {

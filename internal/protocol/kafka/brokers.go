@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/replication/raftgroup"
 )
@@ -30,29 +29,34 @@ const (
 
 func brokerID(node uint64) int32 { return int32(node - raftgroup.First.Node()) }
 
-func addressAttribute(secure bool) string {
-	if secure {
-		return secureAttribute
+// attributes returns the attribute with the address of the listener of this name and kind, and that for the first of its kind.
+func (e Endpoint) attributes() (named, first string) {
+	first = plainAttribute
+	if e.Secure {
+		first = secureAttribute
 	}
-	return plainAttribute
+	return first + "." + e.Name, first
 }
 
-// announce tells the other nodes where to send clients for this one: to its first listener of each kind.
-func (s *Server) announce(listener net.Addr, advertised string, secure bool) {
+// announce tells the other nodes where to send clients for this one.
+func (s *Server) announce(listener net.Addr, endpoint Endpoint) {
 	node := s.broker.Cluster()
 	if node == nil {
 		return
 	}
-	host, port, _ := net.SplitHostPort(advertised)
+	host, port, _ := net.SplitHostPort(endpoint.Advertised)
 	ownHost, ownPort, _ := net.SplitHostPort(listener.String())
 	if net.ParseIP(ownHost).IsUnspecified() {
 		ownHost = "" // the other nodes fill in the host by which they reach this one
 	}
 	address := net.JoinHostPort(cmp.Or(host, ownHost), cmp.Or(port, ownPort))
-	if _, known := s.announced.LoadOrStore(addressAttribute(secure), address); !known {
-		node.SetAttribute(addressAttribute(secure), address)
-		node.SetAttribute(vhostAttribute, s.options.Vhost)
+	named, first := endpoint.attributes()
+	for _, attribute := range []string{named, first} {
+		if _, known := s.announced.LoadOrStore(attribute, address); !known {
+			node.SetAttribute(attribute, address)
+		}
 	}
+	node.SetAttribute(vhostAttribute, s.options.Vhost)
 }
 
 // A brokerList is the brokers as one client is to see them, and each shard's replicas.
@@ -83,12 +87,12 @@ func (c *connection) listBrokers() *brokerList {
 	l.layout, l.seen, l.replicaSets = node.Layout(), node.View(), map[uint32]replicaSet{}
 	// Any broker will do for a controller. Every node names the oldest that is up.
 	l.clusterID, l.controller = l.layout.Cluster, brokerID(node.ID())
-	attribute := addressAttribute(listener.PeerOf(c.socket).TLS != nil)
+	named, first := c.endpoint.attributes()
 	for _, m := range l.layout.Members {
 		seen := l.seen[m.ID]
-		address := seen.Attributes[attribute]
+		address := cmp.Or(seen.Attributes[named], seen.Attributes[first])
 		if m.ID == node.ID() { // its own report may not have come back yet
-			own, _ := c.server.announced.Load(attribute)
+			own, _ := c.server.announced.Load(named)
 			address, _ = own.(string)
 		} else if seen.Stopped || seen.Maintenance || seen.Silence >= listedFor || seen.Attributes[vhostAttribute] != c.server.options.Vhost {
 			continue

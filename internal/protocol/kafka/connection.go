@@ -31,12 +31,12 @@ const (
 var errShutdown = errors.New("the node is stopping")
 
 type connection struct {
-	server     *Server
-	broker     *broker.Broker
-	socket     net.Conn
-	in         *bufio.Reader
-	advertised string
-	opened     time.Time
+	server   *Server
+	broker   *broker.Broker
+	socket   net.Conn
+	in       *bufio.Reader
+	endpoint Endpoint
+	opened   time.Time
 
 	// ctx ends, with the reason, when the connection must. hungUp ends with it, or once the client has
 	// sent all that it will: that ends any waiting, but what it sent is still carried out.
@@ -65,9 +65,9 @@ type connection struct {
 	traffic counters.Counts
 }
 
-func newConnection(s *Server, socket net.Conn, advertised string) *connection {
+func newConnection(s *Server, socket net.Conn, endpoint Endpoint) *connection {
 	c := &connection{
-		server: s, broker: s.broker, socket: socket, in: bufio.NewReader(socket), advertised: advertised, opened: time.Now(),
+		server: s, broker: s.broker, socket: socket, in: bufio.NewReader(socket), endpoint: endpoint, opened: time.Now(),
 		pending: make(chan pendingProduce, maxPendingProduces), committed: make(chan struct{}, 1), abandoned: make(chan struct{}),
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())

@@ -35,7 +35,7 @@ func TestAClientThatIsAcceptedAsTheListenerClosesIsReset(t *testing.T) {
 	must(t, err)
 	server := NewServer(start(t).broker, Options{})
 	must(t, server.Close())
-	server.acceptor.Admit(socket, newConnection(server, socket, ""))
+	server.acceptor.Admit(socket, newConnection(server, socket, Endpoint{}))
 	if _, err := client.Read(make([]byte, 1)); !errors.Is(err, syscall.ECONNRESET) {
 		t.Errorf("the client gets %v", err)
 	}

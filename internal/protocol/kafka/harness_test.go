@@ -56,6 +56,7 @@ type testNode struct {
 	ctx         context.Context
 	options     broker.Options
 	broker      *broker.Broker
+	server      *Server
 	kafka, amqp string
 	stop        func()
 	noListener  bool // it has no listener for Kafka
@@ -101,9 +102,10 @@ func (s *testNode) open() {
 	if s.noListener {
 		must(s, forKafka.Close())
 	} else {
-		ours.Serve(forKafka, "", false)
+		ours.Serve(forKafka, Endpoint{})
 	}
 	other.Serve(forAMQP)
+	s.server = ours
 	s.broker, s.stop = b, sync.OnceFunc(func() {
 		b.Drain()
 		err := errors.Join(ours.Close(), other.Close(), b.Close())

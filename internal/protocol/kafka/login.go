@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -11,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/usagi-mq/usagi/internal/base/listener"
 	"github.com/usagi-mq/usagi/internal/base/notify"
 	"github.com/usagi-mq/usagi/internal/broker/auth"
 	"github.com/usagi-mq/usagi/internal/protocol/session"
@@ -21,23 +24,35 @@ import (
 // mechanisms are those that a client may ask for.
 var mechanisms = []string{auth.Plain}
 
-var errLoginNeeded = errors.New("the client must log in with SASL/PLAIN: only one on loopback need not, while guest has the default password")
+var errLoginNeeded = errors.New("the client gave no credentials: have it log in with SASL, or name the user of such clients " +
+	"in kafka.anonymous_user (USAGI_KAFKA_ANONYMOUS_USER); without that only one on loopback gets in, while guest has the default password")
 
 // login is how far a client has come in logging in.
 type login struct {
-	exchange  *auth.Exchange // nil until a mechanism is chosen
-	bare      bool           // it sends its responses outside any request, as before Kafka 1.0
-	anonymous bool           // it is guest for want of credentials
-	refused   error
+	exchange *auth.Exchange // nil until a mechanism is chosen
+	bare     bool           // it sends its responses outside any request, as before Kafka 1.0
+	guest    bool           // it is guest because everybody knows that password
+	refused  error
 }
 
-func (c *connection) mayBeAnonymous() bool {
-	return c.broker.Auth().AllowsAnonymous(c.socket.RemoteAddr().String())
+// mechanismWithoutSASL is how the client logs in if it asks for no mechanism. It is empty if it cannot.
+func (c *connection) mechanismWithoutSASL() string {
+	switch o := &c.server.options; {
+	case o.CertificateUser != nil && c.certificate() != nil:
+		return auth.External
+	case o.AnonymousUser != "" || c.broker.Auth().AllowsAnonymous(c.socket.RemoteAddr().String()):
+		return auth.Anonymous
+	}
+	return ""
+}
+
+func (c *connection) certificate() *x509.Certificate {
+	return listener.PeerOf(c.socket).VerifiedCertificate()
 }
 
 // isLoginNeeded reports that a client which came in without credentials can no longer do so.
 func (c *connection) isLoginNeeded() bool {
-	return c.anonymous && !c.broker.Catalog().HasPublicPassword(auth.Guest)
+	return c.guest && !c.broker.Catalog().HasPublicPassword(auth.Guest)
 }
 
 func (c *connection) mayReadAll(topics []string) bool {
@@ -46,9 +61,16 @@ func (c *connection) mayReadAll(topics []string) bool {
 
 // awaitLogin handles one request at a time, until the client has logged in.
 func (c *connection) awaitLogin() error {
-	if !c.mayBeAnonymous() { // such a client may have nothing to ask for a long time
-		timeout := c.server.options.HandshakeTimeout
-		defer time.AfterFunc(timeout, func() { c.cancel(fmt.Errorf("the client did not log in within %v", timeout)) }).Stop()
+	timeout := c.server.options.HandshakeTimeout
+	timer := time.AfterFunc(timeout, func() { c.cancel(fmt.Errorf("the client did not log in within %v", timeout)) })
+	defer timer.Stop()
+	if secure, ok := c.socket.(*tls.Conn); ok {
+		if err := secure.Handshake(); err != nil {
+			return err
+		}
+	}
+	if c.mechanismWithoutSASL() != "" { // such a client may have nothing to ask for a long time
+		timer.Stop()
 	}
 	for c.client == nil && c.refused == nil {
 		_, key, err := c.peek()
@@ -56,16 +78,7 @@ func (c *connection) awaitLogin() error {
 			return err
 		}
 		if !c.bare && key != kmsg.ApiVersions && key != kmsg.SASLHandshake && key != kmsg.SASLAuthenticate {
-			if err := c.broker.AwaitCatalogBriefly(); err != nil {
-				return err
-			}
-			c.anonymous = c.exchange == nil && c.mayBeAnonymous()
-			if !c.anonymous {
-				return errLoginNeeded
-			}
-			c.beginSASL(auth.Anonymous)
-			_, err := c.continueSASL(nil)
-			return err
+			return c.logInWithoutSASL()
 		}
 		raw, err := c.read() // which is too small to need a reservation
 		switch {
@@ -84,6 +97,33 @@ func (c *connection) awaitLogin() error {
 		}
 	}
 	return c.refused
+}
+
+// logInWithoutSASL is for a client that has begun with its requests.
+func (c *connection) logInWithoutSASL() error {
+	if err := c.broker.AwaitCatalogBriefly(); err != nil {
+		return err
+	}
+	mechanism, o := c.mechanismWithoutSASL(), &c.server.options
+	switch {
+	case c.exchange != nil:
+		return errors.New("the client sent a request before it had finished logging in")
+	case mechanism == "" && c.certificate() != nil:
+		return fmt.Errorf("%w; for its certificate to name the user, add EXTERNAL to auth_mechanisms", errLoginNeeded)
+	case mechanism == "":
+		return errLoginNeeded
+	}
+	c.beginSASL(mechanism)
+	if mechanism == auth.External {
+		c.exchange.CertificateUser = o.CertificateUser(c.certificate())
+	} else {
+		c.exchange.AnonymousUser, c.guest = o.AnonymousUser, o.AnonymousUser == ""
+	}
+	_, err := c.continueSASL(nil)
+	if err != nil && c.exchange.AnonymousUser != "" {
+		return fmt.Errorf("the client gave no credentials, and cannot be kafka.anonymous_user: %w", err)
+	}
+	return err
 }
 
 func (c *connection) chooseMechanism(r *kmsg.SASLHandshakeRequest, reply *kmsg.SASLHandshakeResponse) {

@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"log/slog"
 	"net"
 	"strconv"
@@ -23,6 +24,10 @@ type Options struct {
 	Vhost  string
 	// HandshakeTimeout is how long a client that needs to log in may take over that.
 	HandshakeTimeout time.Duration
+	// CertificateUser, unless it is nil, names the user of a client that has a verified certificate and uses no SASL.
+	CertificateUser func(*x509.Certificate) string
+	// AnonymousUser, unless it is empty, is the user of a client that gives no credentials.
+	AnonymousUser string
 }
 
 // Server serves Kafka's protocol on any number of listeners, with or without TLS.
@@ -57,13 +62,22 @@ func NewServer(b *broker.Broker, options Options) *Server {
 	return s
 }
 
-// Serve accepts clients from a listener until Close. advertised is the host and port at which they
-// are told to find the broker. Where either is empty, each is told the one by which it came or, in a
-// cluster, the listener's. secure says that it has TLS.
-func (s *Server) Serve(l net.Listener, advertised string, secure bool) {
+// An Endpoint is how clients and the other nodes know a listener.
+type Endpoint struct {
+	// Name, which may be empty, pairs it with listeners of other nodes.
+	Name string
+	// Advertised is the host and port at which its clients are told to find the broker. Where either is empty, each is told
+	// the one by which it came or, in a cluster, the listener's.
+	Advertised string
+	// Secure says that it has TLS.
+	Secure bool
+}
+
+// Serve accepts clients from a listener until Close.
+func (s *Server) Serve(l net.Listener, endpoint Endpoint) {
 	s.listening.Store(true)
-	s.announce(l.Addr(), advertised, secure)
-	s.acceptor.Listen(l, func(socket net.Conn) listener.Connection { return newConnection(s, socket, advertised) })
+	s.announce(l.Addr(), endpoint)
+	s.acceptor.Listen(l, func(socket net.Conn) listener.Connection { return newConnection(s, socket, endpoint) })
 }
 
 // StopListening closes the listeners that Serve has been given so far.
@@ -79,7 +93,7 @@ func (s *Server) Close() error {
 
 // address is where the client is told to find a lone node.
 func (c *connection) address() (host string, port int32) {
-	host, number, _ := net.SplitHostPort(c.advertised)
+	host, number, _ := net.SplitHostPort(c.endpoint.Advertised)
 	ownHost, ownNumber, _ := net.SplitHostPort(c.socket.LocalAddr().String())
 	if state := listener.PeerOf(c.socket).TLS; state != nil {
 		host = cmp.Or(host, state.ServerName) // which the certificate is for
