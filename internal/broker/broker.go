@@ -66,6 +66,7 @@ type Broker struct {
 	auditQueue     auditQueue
 	events         *events // nil unless they are published
 	discarded      *drops.Ledger
+	topicMisses    *topicMisses
 	restarted      time.Time // see RestartedAt
 	failedMoves    [drops.Causes]atomic.Int64
 	deaths         [message.Retried]atomic.Int64

@@ -37,7 +37,7 @@ func Open(options Options) (*Broker, error) {
 func open(options Options) (b *Broker, err error) {
 	b = &Broker{
 		topology: new(singleNode), // so that Close works if recovery fails at once
-		options:  options, logger: options.Logger, discarded: cmp.Or(options.Discarded, new(drops.Ledger)),
+		options:  options, logger: options.Logger, discarded: cmp.Or(options.Discarded, new(drops.Ledger)), topicMisses: newTopicMisses(),
 		budget: shard.NewBudget(options.Sizes.Flush), stopped: make(chan struct{}),
 		movesPending: make(chan struct{}, 1), queuesIdle: make(chan struct{}, 1),
 		warnings:   rate.Sometimes{Interval: 10 * time.Second},

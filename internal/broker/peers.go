@@ -32,6 +32,7 @@ var pingCall = NewNodeCall("broker.ping", func(*Broker, bool) bool { return true
 func (b *Broker) servePeers() {
 	own := []PeerCall{
 		pingCall, addressCall, replyService, usageCall, shovelsCall, stayingCall,
+		topicMissesCall,
 		statsCall, stateCall, headsCall, inspectStreamsCall, lastLengthsCall, lossesCall, historyCall,
 		readOffsetsCall, commitOffsetsCall, readGroupsCall, removeGroupsCall,
 	}

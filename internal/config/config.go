@@ -48,6 +48,7 @@ type Config struct {
 
 	VhostDefaults VhostDefaults
 	ClusterLimits ClusterLimits
+	TopicCreation TopicCreation
 	Interceptors  Interceptors
 
 	TotalMemory                    int64

@@ -23,6 +23,7 @@ func TestTheManualListsTheKeys(t *testing.T) {
 		"../../docs/routing.md":       {interceptorKeys},
 		"../../docs/audit.md":         {auditKeys},
 		"../../docs/kafka-access.md":  {kafkaKeys},
+		"../../docs/topics.md":        {topicCreationKeys},
 		"../../docs/cluster.md":       {clusterKeys, discoveryKeys},
 	} {
 		text, err := os.ReadFile(page)

@@ -57,7 +57,8 @@ func kafkaOptions(settings config.Config, options Options) kafka.Options {
 	return kafka.Options{
 		Logger: common.Logger, HandshakeTimeout: common.HandshakeTimeout,
 		CertificateUser: common.CertificateUser, AnonymousUser: settings.Kafka.AnonymousUser,
-		Vhost: cmp.Or(settings.Kafka.Vhost, settings.Seed.Vhost, broker.DefaultVhost),
+		Vhost:            cmp.Or(settings.Kafka.Vhost, settings.Seed.Vhost, broker.DefaultVhost),
+		AutoCreateTopics: !settings.TopicCreation.NotByUse, Partitions: settings.TopicCreation.Partitions,
 	}
 }
 

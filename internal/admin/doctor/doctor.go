@@ -36,6 +36,8 @@ var checks = []struct {
 	{"missing_dead_letter_exchange", (*exam).missingDeadLetterExchanges},
 	{"dead_letters_lost", (*exam).lostDeadLetters},
 	{"unroutable_traffic", (*exam).unroutableTraffic},
+	{"missing_topic", (*exam).missingTopics},
+	{"refused_topic", (*exam).refusedTopics},
 	{"rejected_messages", (*exam).rejectedMessages},
 	{"overflow", (*exam).overflows},
 	{"lost_with_node", (*exam).lostWithNodes},
@@ -91,6 +93,7 @@ type exam struct {
 	queues      []*queue
 	exchanges   []catalog.Exchange
 	connections []inspect.ClusterConnection
+	topicMisses []broker.TopicMiss
 	drops       [drops.Causes]map[place]*drops.Tally
 	// away are the queues that no node serves, and silent the nodes that did not answer.
 	away   []*catalog.Queue
@@ -166,6 +169,7 @@ func newExam(b *broker.Broker, scope Scope) *exam {
 		}
 	}
 	e.readDrops()
+	e.readTopicMisses()
 	wanted := inspect.ConnectionQuery{HeldFor: e.Patience}
 	if len(scope.Vhosts) == 1 {
 		wanted.Vhost = scope.Vhosts[0]

@@ -45,8 +45,12 @@ type topic struct {
 // find looks a topic up with use, which is the client's method for the permission that is needed.
 func (c *connection) find(use func(string) (catalog.Topic, error), name string, id topicID) (t topic) {
 	name, t.err = c.nameOf(name, id)
-	if t.err == nil {
-		t.Topic, t.err = use(name)
+	if t.err != nil {
+		return t
+	}
+	t.Topic, t.err = use(name)
+	if t.err != nil {
+		c.noteMiss(name, t.err)
 	}
 	return t
 }

@@ -7,6 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// metadataAsksToCreate is the first version in which a client says whether to create a missing topic. Earlier ones always want that.
+const metadataAsksToCreate = 4
+
 func (c *connection) metadata(r *kmsg.MetadataRequest, reply *kmsg.MetadataResponse) {
 	list := c.listBrokers()
 	for _, p := range list.brokers {
@@ -20,11 +23,12 @@ func (c *connection) metadata(r *kmsg.MetadataRequest, reply *kmsg.MetadataRespo
 			}
 		}
 	}
+	topics := creator{connection: c, asked: r.AllowAutoTopicCreation || r.Version < metadataAsksToCreate}
 	for _, wanted := range distinct(r.Topics, func(t kmsg.MetadataRequestTopic) string {
 		name, _ := c.nameOf(orEmpty(t.Topic), t.TopicID)
 		return cmp.Or(name, string(t.TopicID[:]))
 	}) {
-		described, t := add(&reply.Topics), c.find(c.client.SeeTopic, orEmpty(wanted.Topic), wanted.TopicID)
+		described, t := add(&reply.Topics), c.find(topics.findOrCreate, orEmpty(wanted.Topic), wanted.TopicID)
 		described.Topic, described.TopicID, described.ErrorCode = wanted.Topic, wanted.TopicID, codeOf(t.err)
 		if t.err == nil {
 			list.describeTopic(described, t.Topic)

@@ -28,6 +28,10 @@ type Options struct {
 	CertificateUser func(*x509.Certificate) string
 	// AnonymousUser, unless it is empty, is the user of a client that gives no credentials.
 	AnonymousUser string
+	// AutoCreateTopics creates a missing topic for a client that asks for that with its metadata.
+	AutoCreateTopics bool
+	// Partitions is for a topic whose client names no number. Zero stands for one.
+	Partitions int
 }
 
 // Server serves Kafka's protocol on any number of listeners, with or without TLS.
@@ -36,6 +40,7 @@ type Server struct {
 	options  Options
 	acceptor *listener.Acceptor
 	groups   *group.Coordinator
+	creating sync.Mutex // held while a topic is created by use
 
 	// In a cluster.
 	announced  sync.Map // this node's addresses, by the name of the attribute

@@ -51,7 +51,7 @@ func (c *connection) afterPropagation(outcome error) error {
 func (c *connection) specOf(wanted kmsg.CreateTopicsRequestTopic, copies int) (spec catalog.TopicSpec, err error) {
 	spec.Name, spec.Partitions = wanted.Topic, int(wanted.NumPartitions)
 	if spec.Partitions == brokersChoice {
-		spec.Partitions = max(len(wanted.ReplicaAssignment), 1)
+		spec.Partitions = cmp.Or(len(wanted.ReplicaAssignment), c.server.defaultPartitions())
 	}
 	if factor := int(wanted.ReplicationFactor); factor != brokersChoice && (factor < 1 || factor > copies) {
 		return spec, refuse(kerr.InvalidReplicationFactor, "the replication factor is %d, but that of every partition here is %d", factor, copies)

@@ -35,12 +35,23 @@ var (
 // topicName is Kafka's rule, and leaves room in a stream's name for its number.
 var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
+const topicNameRule = "it must be 1 to 249 letters, digits, dots, hyphens or underscores"
+
+func isTopicName(name string) bool { return topicName.MatchString(name) && name != "." && name != ".." }
+
+// noTopic refuses a request for a missing topic, and says so if none could be created under its name. A plain stream can have any.
+func noTopic(subject resource) error {
+	if isTopicName(subject.name) {
+		return subject.notFound()
+	}
+	return fmt.Errorf("%w: %w: %s", subject.notFound(), ErrTopicName, topicNameRule)
+}
+
 // CreateTopic makes an exchange and its streams, as one entry of the log.
 func (a *Access) CreateTopic(spec TopicSpec) error {
 	subject := a.vhost.topicNamed(spec.Name)
-	if !topicName.MatchString(spec.Name) || spec.Name == "." || spec.Name == ".." || subject.checkNotReserved() != nil {
-		return fmt.Errorf("topic %.255q: %w: it must be 1 to 249 letters, digits, dots, hyphens or underscores, and not begin with %s",
-			spec.Name, ErrTopicName, ReservedPrefix)
+	if !isTopicName(spec.Name) || subject.checkNotReserved() != nil {
+		return fmt.Errorf("topic %.255q: %w: %s, and not begin with %s", spec.Name, ErrTopicName, topicNameRule, ReservedPrefix)
 	}
 	if named, given := namedType(spec.Arguments); given && named != Stream {
 		return invalidArgument(subject, queueTypeArgument, "a partition is a stream")
@@ -80,7 +91,7 @@ func (a *Access) GrowTopic(spec TopicSpec) error {
 	return a.changeTopic(spec, func(p *plan) error {
 		switch t, found := a.vhost.topic(spec.Name); {
 		case !found:
-			return subject.notFound()
+			return noTopic(subject)
 		case t.Plain:
 			return fmt.Errorf("%s: %w: it is a plain stream, which has one", subject, ErrPartitions)
 		case spec.Partitions < len(t.Partitions) || spec.Partitions == len(t.Partitions) && !slices.Contains(t.Partitions, nil):
@@ -141,7 +152,7 @@ func (a *Access) DeleteTopic(name string) error {
 	return a.catalog.As(a.who).edit(func(p *plan) error {
 		t, found := a.vhost.topic(name)
 		if !found {
-			return subject.notFound()
+			return noTopic(subject)
 		}
 		if !t.Plain {
 			p.deleteExchange(a.vhost.exchanges[name])

@@ -133,7 +133,7 @@ func (a *Access) useTopic(name string, anyOf ...permission) (t Topic, err error)
 	var found bool
 	a.catalog.read(func() { t, found = a.vhost.topic(name) })
 	if !found {
-		return t, subject.notFound()
+		return t, noTopic(subject)
 	}
 	return t, nil
 }

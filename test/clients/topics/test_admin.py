@@ -26,8 +26,8 @@ def refusal(futures: dict[Any, Future[Any]]) -> int:
 
 def test_confluent_manages_a_topic(address: str, name: str) -> None:
     admin = confluent.AdminClient(Confluent(address).settings())
-    compacted = confluent.NewTopic(name, 2, 1, config={"cleanup.policy": "compact"})
-    assert refusal(admin.create_topics([compacted])) == KafkaError.INVALID_CONFIG
+    misspelt = confluent.NewTopic(name, 2, 1, config={"cleanup.policy": "compacted"})
+    assert refusal(admin.create_topics([misspelt])) == KafkaError.INVALID_CONFIG
     assert refusal(admin.create_topics([confluent.NewTopic(name, 2, 3)])) == KafkaError.INVALID_REPLICATION_FACTOR
     wanted = confluent.NewTopic(name, 2, 1, config={"retention.ms": "3600000"})
     outcome(admin.create_topics([wanted], validate_only=True))
