@@ -44,6 +44,12 @@ func Restore(files vfs.FS, dir string, in io.Reader, name string) (about About, 
 			return fmt.Errorf("the messages in %s: %w", name, err)
 		}
 		r.about.Count(c.Queues(), counts)
+		// Kafka's leader epochs count a stream's moves and its cluster's recoveries, and must pass those of the backup.
+		moves := uint64(1)
+		for _, part := range r.parts {
+			moves += part.Recoveries
+		}
+		c.AddMoves(moves)
 		c.RecordRestore()
 		return errors.Join(raftgroup.Bootstrap(files, messages, state), raftgroup.Bootstrap(files, definitions, c.Snapshot()))
 	})

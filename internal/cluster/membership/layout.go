@@ -136,3 +136,11 @@ func (l *Layout) targetConfig(number uint32) raftgroup.TargetConfig {
 	}
 	return target
 }
+
+// Recoveries is the sum of the data shards' [Shard.Recoveries].
+func (l *Layout) Recoveries() (total uint64) {
+	for number := Catalog + 1; number < len(l.Shards); number++ {
+		total += l.Shards[number].Recoveries
+	}
+	return total
+}

@@ -118,6 +118,21 @@ func (n *Node) Leader(number uint32) (node uint64, termLife context.Context) {
 	return n.leaders[number].node, n.leaders[number].life
 }
 
+// LeaderAndTerm returns the node that was last known to lead a shard, and the Raft term in which it did. If none has been known,
+// the node is zero, and the term is the highest that any replica has reported.
+func (n *Node) LeaderAndTerm(number uint32) (node, term uint64) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if known := n.leaders[number]; known != nil && known.node != 0 {
+		return known.node, known.term
+	}
+	for _, report := range n.view {
+		replica, _ := report.Replica(number)
+		term = max(term, replica.Term)
+	}
+	return 0, term
+}
+
 // setLeaderLocked records a shard's leader, and ends the last one's context. The caller holds n.mu.
 func (n *Node) setLeaderLocked(number uint32, node, term uint64) {
 	old := n.leaders[number]

@@ -97,7 +97,7 @@ func everyNodeSendsClientsToThePartitionsLeaders(t *testing.T) {
 		first = f.metadata("t")
 		return !slices.ContainsFunc(f.nodes, func(s *testNode) bool { return !reflect.DeepEqual(s.metadata("t"), first) }) &&
 			!slices.ContainsFunc(first.Topics[0].Partitions, func(p kmsg.MetadataResponseTopicPartition) bool {
-				return p.ErrorCode != 0 || len(p.Replicas) != 3 || len(p.ISR) != 3 || p.LeaderEpoch != -1
+				return p.ErrorCode != 0 || len(p.Replicas) != 3 || len(p.ISR) != 3 || p.LeaderEpoch < 1
 			})
 	})
 	producers := map[int64]bool{}

@@ -115,7 +115,7 @@ func (l rawClient) coordinator(group string) int32 {
 
 func endRequest(topic string) *kmsg.ListOffsetsRequest {
 	return &kmsg.ListOffsetsRequest{Version: 4, Topics: []kmsg.ListOffsetsRequestTopic{
-		{Topic: topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{{Timestamp: latest}}},
+		{Topic: topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{{Timestamp: latest, CurrentLeaderEpoch: noEpoch}}},
 	}}
 }
 

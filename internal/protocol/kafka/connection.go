@@ -49,6 +49,8 @@ type connection struct {
 	login
 	client    *broker.Client // nil until it has logged in
 	publisher *session.Publisher
+	// fetchSession is nil before its first fetch, and may since have left the cache.
+	fetchSession *fetchSession
 
 	// served says that the client has had a response other than ApiVersions.
 	served atomic.Bool
@@ -154,6 +156,7 @@ func (c *connection) run() error {
 		}
 		raw.reservation.Release()
 	}
+	c.endFetchSession()
 	close(c.pending)
 	others.Wait()
 	return unread

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
+	"math/rand/v2"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -23,172 +25,251 @@ const (
 	smallFetch = 256 << 10
 	// maxWait bounds a long poll.
 	maxWait = 30 * time.Second
+
+	// The first versions of a fetch that have zstd, topics named by id, and the addresses of new leaders.
+	fetchZstd  = 10
+	fetchByID  = 13
+	fetchHints = 16
 )
 
 func dialectOf(fetchVersion int16) kafkabatch.Dialect {
-	return kafkabatch.Dialect{Magic: int8(min(fetchVersion/2, 2)), Zstd: fetchVersion >= 10}
+	return kafkabatch.Dialect{Magic: int8(min(fetchVersion/2, 2)), Zstd: fetchVersion >= fetchZstd}
 }
 
-// A fetchResponse is the response to a fetch, while its records are being read.
-type fetchResponse struct {
-	*kmsg.FetchResponse
-	parts        []*partitionFetch
-	bytes, room  int
-	reservations []*bufferquota.Reservation
+// A fetch is one request, while its records are being read.
+type fetch struct {
+	*connection
+	session  *fetchSession
+	response *fetchResponse
+	parts    []*partitionFetch // in the order in which they were first read
+
+	bytes, room int
 	// ready says that waiting would gain nothing: there is an error to tell, or more than fits.
 	ready bool
 }
 
-// A partitionFetch is one partition's part of a fetchResponse.
+// A partitionFetch is what a fetch has read of one partition.
 type partitionFetch struct {
 	kafkabatch.Writer
+	partition *sessionPartition
 	shard     *shard.Shard
 	stream    uint64
-	allowance int
 	bounds    shard.Bounds
+	cutShort  bool // there is more than it had room for
 	err       error
 }
 
-// fetch keeps no sessions, which clients take to mean that each request must list all its partitions.
 func (c *connection) fetch(request kmsg.Request) kmsg.Response {
-	r := request.(*kmsg.FetchRequest)
-	f := &fetchResponse{FetchResponse: r.ResponseKind().(*kmsg.FetchResponse), room: min(int(r.MaxBytes), maxFetched)}
-	if r.SessionID != 0 && r.SessionEpoch > 0 {
-		f.ErrorCode = kerr.FetchSessionIDNotFound.Code
-		return f
+	r, cache := request.(*kmsg.FetchRequest), &c.server.fetchSessions
+	response := &fetchResponse{FetchResponse: r.ResponseKind().(*kmsg.FetchResponse)}
+	s, err := c.takeFetchSession(r)
+	if err != nil {
+		response.ErrorCode = codeOf(err)
+		return response
 	}
-	names := make([]string, 0, len(r.Topics))
-	for _, wanted := range r.Topics {
-		t, reply := c.find(c.client.ReadTopic, wanted.Topic, wanted.TopicID), add(&f.Topics)
-		reply.Topic, reply.TopicID, names = wanted.Topic, wanted.TopicID, append(names, t.Name)
-		for _, partition := range wanted.Partitions {
-			add(&reply.Partitions).Partition = partition.Partition
-			// A negative offset becomes one that is far out of range.
-			p := &partitionFetch{
-				Writer:    kafkabatch.Writer{Dialect: dialectOf(r.Version), Next: uint64(partition.FetchOffset)},
-				allowance: int(partition.PartitionMaxBytes),
-			}
-			if q, s, err := c.ledPartition(t, partition.Partition); err != nil {
-				p.err, f.ready = err, true
-			} else {
-				p.shard, p.stream = s, q.ID
-			}
-			f.parts = append(f.parts, p)
-		}
+	f := &fetch{connection: c, session: s, response: response, room: min(int(r.MaxBytes), maxFetched)}
+	f.refreshTopics()
+	var listed []*sessionPartition
+	incremental := r.SessionEpoch > 0
+	if incremental {
+		s.amend(r, f.findTopic)
+	} else {
+		listed = s.replace(r, f.findTopic)
 	}
-	ctx, cancel := context.WithTimeout(c.hungUp, min(time.Duration(r.MaxWaitMillis)*time.Millisecond, maxWait))
-	defer cancel()
-	for c.readWithinQuota(f); !f.ready && f.bytes < int(r.MinBytes) && ctx.Err() == nil; c.readWithinQuota(f) {
-		shard.AwaitGrowth(ctx, f.ends())
-		if c.isLoginNeeded() || !c.mayReadAll(names) {
-			break // its next request is refused
-		}
+	kept := cache.charge(s)
+	if kept {
+		response.SessionID = s.advance(r.SessionEpoch)
+		defer cache.put(s)
+	} else {
+		defer cache.drop(s)
 	}
-	if f.recheckOutOfRange(c.leadershipChecker()) {
-		c.readWithinQuota(f)
+	if incremental && !kept { // the client then names all its partitions, which needs no room between fetches
+		response.ErrorCode = kerr.FetchSessionIDNotFound.Code
+		return response
 	}
-	c.count(counters.DeliverNoAck, f.finish())
-	return f
+	f.gather(int(r.MinBytes), min(time.Duration(r.MaxWaitMillis)*time.Millisecond, maxWait))
+	if incremental {
+		listed = f.changedPartitions()
+	}
+	c.count(counters.DeliverNoAck, f.describe(listed))
+	f.requeue()
+	return response
 }
 
-func (f *fetchResponse) ends() map[*shard.Shard]map[uint64]uint64 {
-	ends := map[*shard.Shard]map[uint64]uint64{}
-	for _, p := range f.parts {
-		if ends[p.shard] == nil {
-			ends[p.shard] = make(map[uint64]uint64, len(f.parts))
+// takeFetchSession takes the connection's session out of the cache, or begins one for a full fetch.
+func (c *connection) takeFetchSession(r *kmsg.FetchRequest) (*fetchSession, error) {
+	s, cache := c.fetchSession, &c.server.fetchSessions
+	switch cached := cache.take(s); {
+	case cached && r.SessionEpoch > 0:
+		if err := s.checkFollows(r); err != nil {
+			cache.put(s)
+			return nil, err
 		}
-		ends[p.shard][p.stream] = p.bounds.Next
+	case r.SessionEpoch > 0:
+		return nil, kerr.FetchSessionIDNotFound
+	case !cached:
+		c.fetchSession = newFetchSession()
 	}
-	return ends
+	return c.fetchSession, nil
+}
+
+func (c *connection) endFetchSession() {
+	if cache := &c.server.fetchSessions; cache.take(c.fetchSession) {
+		cache.drop(c.fetchSession)
+	}
+}
+
+// checkFollows refuses an incremental fetch that is not the session's next.
+func (s *fetchSession) checkFollows(r *kmsg.FetchRequest) error {
+	switch {
+	case s.id == 0 || r.SessionID != s.id:
+		return kerr.FetchSessionIDNotFound
+	case r.SessionEpoch != s.nextEpoch:
+		return kerr.InvalidFetchSessionEpoch
+	case r.Version >= fetchByID != (s.version >= fetchByID):
+		return kerr.FetchSessionTopicIDError
+	}
+	return nil
+}
+
+// advance counts a fetch, and returns the id to answer with. The epoch 0 asks for a new one, and -1 for none.
+func (s *fetchSession) advance(epoch int32) (id int32) {
+	switch {
+	case epoch < 0:
+		s.id, s.nextEpoch = 0, 0
+	case epoch == 0:
+		s.id, s.nextEpoch = 1+rand.Int32N(math.MaxInt32), 1
+	default:
+		s.nextEpoch = epoch%math.MaxInt32 + 1
+	}
+	return s.id
+}
+
+func (f *fetch) findTopic(key topicKey) topic { return f.find(f.client.ReadTopic, key.name, key.id) }
+
+func (f *fetch) refreshTopics() { f.session.refreshTopics(f.broker.Catalog().Version(), f.findTopic) }
+
+// gather reads until there are enough bytes, or the time is up.
+func (f *fetch) gather(enough int, wait time.Duration) {
+	f.readDue()
+	if !f.ready && f.bytes < enough && f.session.partitions > 0 {
+		ctx, cancel := context.WithTimeout(f.hungUp, wait)
+		defer cancel()
+		for !f.ready && f.bytes < enough && ctx.Err() == nil {
+			f.session.watcher.AwaitChange(ctx)
+			if f.isLoginNeeded() {
+				break // its next request is refused
+			}
+			f.refreshTopics()
+			f.readDue()
+		}
+	}
+	f.recheckOutOfRange()
 }
 
 // recheckOutOfRange confirms the leadership behind each error that an offset is past the end, on which a client would give
-// up its place: a later leader may have written that offset. It reports whether any partition must be read again.
-func (f *fetchResponse) recheckOutOfRange(confirm func(*shard.Shard) error) (again bool) {
+// up its place: a later leader may have written that offset.
+func (f *fetch) recheckOutOfRange() {
+	var again []*sessionPartition
+	confirm := f.leadershipChecker()
 	for _, p := range f.parts {
 		if errors.Is(p.err, shard.ErrOutOfRange) && p.Next > p.bounds.Next {
-			p.err, again = confirm(p.shard), true
+			p.err, again = confirm(p.shard), append(again, p.partition)
 		}
 	}
-	return again
+	f.readWithinQuota(again)
 }
 
-// readWithinQuota reads as much as it can reserve memory for. The bytes count twice, since the frame copies them.
-func (c *connection) readWithinQuota(f *fetchResponse) {
-	reservation := c.broker.BufferQuota().Try(2*max(f.room, smallFetch), c.holder())
+func (f *fetch) readDue() { f.readWithinQuota(f.session.takeDue()) }
+
+// readWithinQuota reads as much as it can reserve memory for. The bytes count twice, since buffers are rounded up and
+// short records are copied into the frame.
+func (f *fetch) readWithinQuota(partitions []*sessionPartition) {
+	if len(partitions) == 0 {
+		return
+	}
+	reservation := f.broker.BufferQuota().Try(2*max(f.room, smallFetch), f.holder())
 	if reservation == nil {
 		f.room = min(f.room, smallFetch)
-		reservation, _ = c.broker.BufferQuota().Await(c.ctx, 2*smallFetch, c.holder()) // it fails only as the connection ends
+		reservation, _ = f.broker.BufferQuota().Await(f.ctx, 2*smallFetch, f.holder()) // it fails only as the connection ends
 	}
 	before := f.bytes
-	f.readPartitions()
+	for _, partition := range partitions {
+		p := f.partOf(partition)
+		if p.err == nil {
+			p.err = f.read(p)
+		}
+		if p.err != nil || p.cutShort {
+			f.ready = true
+		} else {
+			f.session.watcher.Start(&partition.watch, p.shard, p.stream, p.bounds)
+		}
+	}
 	if f.bytes <= bufferquota.Small || f.bytes == before {
 		reservation.Release()
 		return
 	}
 	reservation.Resize(2 * (f.bytes - before))
-	f.reservations = append(f.reservations, reservation)
+	f.response.reservations = append(f.response.reservations, reservation)
 }
 
-// readPartitions adds what has come since it last ran.
-func (f *fetchResponse) readPartitions() {
+func (f *fetch) partOf(partition *sessionPartition) *partitionFetch {
+	if partition.part == nil {
+		// A negative offset becomes one that is far out of range.
+		writer := kafkabatch.Writer{Dialect: dialectOf(f.session.version), Next: uint64(partition.offset)}
+		partition.part = &partitionFetch{Writer: writer, partition: partition}
+		f.parts = append(f.parts, partition.part)
+	}
+	return partition.part
+}
+
+// read adds what has come to a partition since it was last read.
+func (f *fetch) read(p *partitionFetch) error {
+	asked := p.partition
+	led, err := f.partitionAtEpoch(asked.topic.found, asked.number, asked.leaderEpoch)
+	if err != nil {
+		return err
+	}
+	if p.shard != nil && p.stream != led.stream { // the topic has been deleted and created again
+		return shard.ErrNoQueue
+	}
+	before, allowance := p.Len(), int(asked.maxBytes)
+	p.shard, p.stream = led.shard, led.stream
+	p.Limit, p.AtLeastOne = min(allowance, before+f.room), f.bytes == 0
+	if p.Limit <= before && !p.AtLeastOne {
+		p.bounds, err = p.shard.Bounds(p.stream)
+		p.cutShort = p.Next != p.bounds.Next
+		return err
+	}
+	fitted, fault := true, error(nil)
+	p.bounds, err = p.shard.Read(p.stream, p.Next, func(offset uint64, m message.Stored) bool {
+		fitted, fault = p.Add(offset, m)
+		return fitted
+	})
+	f.bytes, f.room, p.cutShort = f.bytes+p.Len()-before, f.room-(p.Len()-before), !fitted
+	if !fitted && p.Limit < allowance {
+		f.room = 0 // which spares the other partitions a read for nothing
+	}
+	return cmp.Or(err, fault)
+}
+
+// requeue ends the fetch. The partitions that have had no room are due first next time, and those that gave records last:
+// the client may ask for the same again.
+func (f *fetch) requeue() {
+	s := f.session
 	for _, p := range f.parts {
-		if p.err != nil {
-			continue
-		}
-		before := p.Len()
-		p.Limit, p.AtLeastOne = min(p.allowance, before+f.room), f.bytes == 0
-		if p.Limit <= before && !p.AtLeastOne {
-			p.bounds, p.err = p.shard.Bounds(p.stream)
-			f.ready = true
-			continue
-		}
-		fitted, fault := true, error(nil)
-		p.bounds, p.err = p.shard.Read(p.stream, p.Next, func(offset uint64, m message.Stored) bool {
-			fitted, fault = p.Add(offset, m)
-			return fitted
-		})
-		p.err = cmp.Or(p.err, fault)
-		f.bytes, f.room, f.ready = f.bytes+p.Len()-before, f.room-(p.Len()-before), f.ready || !fitted || p.err != nil
-		if !fitted && p.Limit < p.allowance {
-			f.room = 0 // which spares the other partitions a read for nothing
+		if p.cutShort && p.Len() == 0 {
+			s.makeDue(p.partition)
 		}
 	}
-}
-
-// finish fills in the response, and returns how many records it has.
-func (f *fetchResponse) finish() (records int) {
-	parts := f.parts
-	for _, t := range f.Topics {
-		for i := range t.Partitions {
-			reply, p := &t.Partitions[i], parts[0]
-			parts = parts[1:]
-			if p.err != nil {
-				p.Release()
-				reply.ErrorCode, reply.HighWatermark, reply.RecordBatches = codeOf(p.err), -1, []byte{}
-				continue
-			}
-			reply.LogStartOffset, reply.HighWatermark, reply.LastStableOffset = int64(p.bounds.First), int64(p.bounds.Next), int64(p.bounds.Stable)
-			reply.RecordBatches = p.Bytes()
-			if p.Count > 0 {
-				p.shard.Pulled(p.stream, p.Count)
-				records += p.Count
-			}
-		}
-	}
-	return records
-}
-
-func (f *fetchResponse) size() int { return f.bytes + 64*(len(f.Topics)+len(f.parts)) }
-
-func (f *fetchResponse) releaseReservations() {
-	for _, reservation := range f.reservations {
-		reservation.Release()
-	}
-}
-
-func (f *fetchResponse) release() {
+	s.collectChanged()
 	for _, p := range f.parts {
-		p.Release()
+		if p.Len() > 0 || p.err != nil {
+			s.makeDue(p.partition)
+		}
+		if p.partition.topic.found.err != nil {
+			s.catalogVersion = 0 // a pattern that ran out of time may match at the next try
+		}
+		p.partition.part = nil
 	}
 }

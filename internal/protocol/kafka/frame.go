@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net"
 	"slices"
 	"time"
 
@@ -178,45 +179,67 @@ func listsTooMuch(fields kbin.Reader, r kmsg.Request) bool {
 }
 
 func (c *connection) send(correlation int32, response kmsg.Response) error {
-	size := 1 << 10
-	var held []*bufferquota.Reservation
-	fetch, isFetch := response.(*fetchResponse)
-	if isFetch {
-		size, held = size+fetch.size(), fetch.reservations
-		defer fetch.releaseReservations()
-	}
-	frame := kbin.AppendInt32(pool.Get(size)[:4], correlation)
+	head := kbin.AppendInt32(pool.Get(1 << 10)[:4], correlation)
 	if kmsg.Key(response.Key()) != kmsg.ApiVersions { // which any client must be able to read
 		if !c.served.Swap(true) {
 			c.resetOnClose(false)
 		}
 		if response.IsFlexible() {
-			frame = append(frame, 0)
+			head = append(head, 0)
 		}
 	}
-	frame = response.AppendTo(frame)
-	if isFetch {
-		fetch.release()
+	var pieces net.Buffers
+	var held []*bufferquota.Reservation
+	if fetched, isFetch := response.(*fetchResponse); isFetch {
+		var own []byte
+		pieces, own = fetched.encode(head)
+		held = fetched.reservations
+		release(head)
+		defer release(own)
+		defer fetched.release()
+	} else if frame := response.AppendTo(head); frame != nil {
+		pieces = net.Buffers{frame}
+		defer release(frame)
 	}
-	if frame == nil { // kmsg reads such a string, but does not write one
+	if pieces == nil { // kmsg reads such a string, but does not write one
 		return fmt.Errorf("the answer to %s would have a string of more than %d bytes", kmsg.NameForKey(response.Key()), math.MaxInt16)
 	}
-	defer release(frame)
-	return c.write(frame, held...)
+	return c.writePieces(pieces, held)
 }
 
-// write sends a frame, after filling in its first four bytes with its length. It tells held of its progress.
-func (c *connection) write(frame []byte, held ...*bufferquota.Reservation) error {
-	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
-	c.count(counters.BytesOut, len(frame))
-	for part := range slices.Chunk(frame, ioStep) {
+// write sends a frame, after filling in its first four bytes with its length.
+func (c *connection) write(frame []byte) error { return c.writePieces(net.Buffers{frame}, nil) }
+
+// writePieces is write for a frame that lies in several places. It tells held of its progress.
+func (c *connection) writePieces(pieces net.Buffers, held []*bufferquota.Reservation) error {
+	size := 0
+	for _, piece := range pieces {
+		size += len(piece)
+	}
+	binary.BigEndian.PutUint32(pieces[0], uint32(size-4))
+	c.count(counters.BytesOut, size)
+	for len(pieces) > 0 {
+		var step net.Buffers
+		step, pieces = cutPieces(pieces, ioStep)
 		for _, reservation := range held {
 			reservation.Progressed()
 		}
 		_ = c.socket.SetWriteDeadline(time.Now().Add(stallTimeout)) // if the socket is closed, the write says so
-		if _, err := c.socket.Write(part); err != nil {
+		if _, err := step.WriteTo(c.socket); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// cutPieces divides some pieces after their first n bytes.
+func cutPieces(pieces net.Buffers, n int) (first, rest net.Buffers) {
+	for i, piece := range pieces {
+		if len(piece) > n {
+			pieces[i] = piece[n:]
+			return append(pieces[:i:i], piece[:n]), pieces[i:]
+		}
+		n -= len(piece)
+	}
+	return pieces, nil
 }

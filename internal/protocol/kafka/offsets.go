@@ -25,14 +25,17 @@ func (c *connection) listOffsets(r *kmsg.ListOffsetsRequest, reply *kmsg.ListOff
 		listed.Topic = wanted.Topic
 		for _, partition := range wanted.Partitions {
 			p := add(&listed.Partitions)
-			q, s, err := c.ledPartition(t, partition.Partition)
+			led, err := c.partitionAtEpoch(t, partition.Partition, partition.CurrentLeaderEpoch)
 			if err == nil {
-				err = confirm(s)
+				err = confirm(led.shard)
 			}
 			if err == nil {
-				p.Offset, p.Timestamp, err = offsetAt(s, q.ID, partition.Timestamp, r.IsolationLevel)
+				p.Offset, p.Timestamp, err = offsetAt(led.shard, led.stream, partition.Timestamp, r.IsolationLevel)
 			}
 			p.Partition, p.ErrorCode = partition.Partition, codeOf(err)
+			if p.Offset >= 0 {
+				p.LeaderEpoch = led.epoch
+			}
 			if p.Offset >= 0 && partition.MaxNumOffsets > 0 {
 				p.OldStyleOffsets = []int64{p.Offset}
 			}

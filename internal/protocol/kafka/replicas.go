@@ -14,6 +14,7 @@ import (
 type replicaSet struct {
 	leader                    int32
 	replicas, inSync, offline []int32
+	term                      uint64
 	err                       error
 }
 
@@ -30,12 +31,12 @@ func (l *brokerList) replicasOf(shard uint32) replicaSet {
 }
 
 func (l *brokerList) findReplicas(shard uint32) replicaSet {
-	leader, _ := l.server.broker.Cluster().Leader(shard)
+	leader, term := l.server.broker.Cluster().LeaderAndTerm(shard)
 	status, _ := l.seen.Leader(shard)
 	if int(shard) >= len(l.layout.Shards) { // it was added just now
-		return replicaSet{leader: noBroker, err: kerr.LeaderNotAvailable}
+		return replicaSet{leader: noBroker, term: term, err: kerr.LeaderNotAvailable}
 	}
-	set, kept := replicaSet{leader: brokerID(leader)}, l.layout.Shards[shard]
+	set, kept := replicaSet{leader: brokerID(leader), term: term}, l.layout.Shards[shard]
 	for _, id := range slices.Concat(kept.Replicas, kept.Leaving) {
 		node := id.Node()
 		inStep := func(f raftgroup.Follower) bool { return f.ID == id && f.InStep }
@@ -68,14 +69,19 @@ func (s *Server) copies() int {
 	return min(layout.Copies, len(layout.Members))
 }
 
-// describeTopic reports no leader epochs. Clients use them to find out that a new leader has cut the log, and
-// none ever cuts what could have been fetched.
+// replicasAndEpoch returns a partition's replicas, and the epoch that goes with the leader among them.
+func (l *brokerList) replicasAndEpoch(q *catalog.Queue) (replicaSet, int32) {
+	placement := q.Placement()
+	set := l.replicasOf(placement.Shard)
+	return set, epochOf(placement, l.layout, set.term)
+}
+
 func (l *brokerList) describeTopic(described *kmsg.MetadataResponseTopic, t catalog.Topic) {
 	described.Topic, described.TopicID = &t.Name, idOf(t)
 	for n, q := range t.Partitions {
 		p, set := add(&described.Partitions), replicaSet{leader: noBroker, err: kerr.LeaderNotAvailable}
 		if q != nil {
-			set = l.replicasOf(q.Shard())
+			set, p.LeaderEpoch = l.replicasAndEpoch(q)
 		}
 		p.Partition, p.ErrorCode = int32(n), codeOf(set.err)
 		p.Leader, p.Replicas, p.ISR, p.OfflineReplicas = set.leader, set.replicas, set.inSync, set.offline

@@ -30,6 +30,8 @@ func init() {
 		kmsg.Fetch:           {18, (*connection).fetch},
 		kmsg.ListOffsets:     handledBy(11, (*connection).listOffsets),
 
+		kmsg.OffsetForLeaderEpoch: handledBy(4, (*connection).findEpochEnds),
+
 		kmsg.CreateTopics:     handledBy(7, (*connection).createTopics),
 		kmsg.CreatePartitions: handledBy(3, (*connection).createPartitions),
 		kmsg.DeleteTopics:     handledBy(6, (*connection).deleteTopics),

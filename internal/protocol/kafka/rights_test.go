@@ -61,10 +61,10 @@ func TestAWaitingFetchGetsNothingThatCameAfterItsPermissionWent(t *testing.T) {
 			r := fetchRequest("t", 0)
 			r.MinBytes, r.MaxWaitMillis = 1, 20_000
 			reader.send(r)
-			s.await("the fetch waits", func() bool { return strings.Contains(stacks(), "AwaitGrowth") })
+			s.awaitLongPoll()
 			must(t, s.broker.Catalog().Define(change))
 			writer.produce("t", batchOf(nil, "secret"), 0, nil)
-			if got := fetched(r, reader.receive(r.ResponseKind())); got != "" {
+			if got := fetched(r, reader.receive(r.ResponseKind())); got != "" && got != "TOPIC_AUTHORIZATION_FAILED" {
 				t.Errorf("it gets %q", got)
 			}
 		})

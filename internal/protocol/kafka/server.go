@@ -42,6 +42,8 @@ type Server struct {
 	groups   *group.Coordinator
 	creating sync.Mutex // held while a topic is created by use
 
+	fetchSessions sessionCache
+
 	// In a cluster.
 	announced  sync.Map // this node's addresses, by the name of the attribute
 	listening  atomic.Bool

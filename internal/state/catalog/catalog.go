@@ -133,6 +133,9 @@ func (c *Catalog) apply(changes []change) {
 	}
 }
 
+// Version rises with each change of any definition, so that what has been looked up can be kept until it does. It is never zero.
+func (c *Catalog) Version() uint64 { return c.version.Load() }
+
 // read runs look under the state lock.
 func (c *Catalog) read(look func()) {
 	stripe := c.lock.pick()

@@ -23,8 +23,10 @@ func AsSingleNode(snapshot []byte) (*Catalog, error) {
 	var kept []change
 	for _, ch := range all {
 		switch ch := ch.(type) {
-		case *stamp, *putLayout, *placeQueue:
+		case *stamp, *putLayout:
 			continue
+		case *placeQueue:
+			ch.Placement = Placement{Shard: DataShard, Moves: ch.Moves}
 		case *addQueue:
 			ch.queue.shard = DataShard
 			if !ch.queue.Durable {
@@ -43,6 +45,18 @@ func AsSingleNode(snapshot []byte) (*Catalog, error) {
 	c.apply(kept) // a binding that has lost an end does nothing
 	c.Start()
 	return c, nil
+}
+
+// AddMoves raises every stream's [Placement.Moves].
+func (c *Catalog) AddMoves(n uint64) {
+	var changes []change
+	for _, q := range c.Queues() {
+		if p := q.Placement(); q.Type() == Stream {
+			p.Moves += n
+			changes = append(changes, placementOf(q, p))
+		}
+	}
+	c.apply(changes)
 }
 
 // RecoverRecords applies whatever still reads as a record in a sealed file that has a damaged snapshot in it.

@@ -35,6 +35,8 @@ type Placement struct {
 	// To, unless it is zero, is the shard that it is being relocated to. Relocation is higher for each of its relocations.
 	To         uint32
 	Relocation uint64
+	// Moves counts the times that it has come to another shard, by a relocation or a restore.
+	Moves uint64
 
 	since  uint64 // the revision at which it took effect
 	before *Placement
@@ -70,12 +72,17 @@ func (q *Queue) ShardAt(revision uint64) uint32 {
 func (c *Catalog) LastRelocation() uint64 { return c.lastRelocation.Load() }
 
 // Place changes the placements of some durable queues, in a cluster. revise runs under the state lock, so it must not use the
-// catalog, and may be called more than once for each queue. Place numbers the relocations that it begins.
+// catalog, and may be called more than once for each queue. Place numbers the relocations that it begins, and counts the moves.
 func (c *Catalog) Place(queues []*Queue, revise func(*Queue, Placement) Placement) error {
 	return c.mutate(func(p *plan) error {
 		for _, q := range queues {
 			old := q.Placement()
-			if next := revise(q, old); next != old && c.state.has(q) {
+			next := revise(q, old)
+			next.Moves = old.Moves
+			if next != old && c.state.has(q) {
+				if next.Shard != old.Shard {
+					next.Moves++
+				}
 				if next.To != old.To && next.To != 0 {
 					next.Relocation = c.state.revision + 1
 				}
@@ -87,7 +94,7 @@ func (c *Catalog) Place(queues []*Queue, revise func(*Queue, Placement) Placemen
 }
 
 func placementOf(q *Queue, p Placement) *placeQueue {
-	return &placeQueue{vhost: q.Vhost, name: q.Name, id: q.ID, Placement: Placement{Shard: p.Shard, To: p.To, Relocation: p.Relocation}}
+	return &placeQueue{vhost: q.Vhost, name: q.Name, id: q.ID, Placement: Placement{Shard: p.Shard, To: p.To, Relocation: p.Relocation, Moves: p.Moves}}
 }
 
 func (s *state) has(q *Queue) bool { return s.queue(q.Vhost, q.Name, q.ID) != nil }

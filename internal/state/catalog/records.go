@@ -42,6 +42,7 @@ import (
 //	34 addAuditEntry     kind#, actor#, action#, the entry as in package audit, token#, replaces?, the kind that it replaces#
 //	35 putAuditTrail     last id#; then for each of five kinds: dropped#, their last id#, their last time#, count#, that
 //	                     many of: id#, token#, actor#, action#, entry. Only in a snapshot
+//	36 placeQueue        of one that has moved: as 25, then moves#
 //
 // Only a cluster has these:
 //
@@ -104,6 +105,7 @@ var kinds = [...]func() change{
 	33: func() change { return &putPolicy{policy: Policy{Reach: new(Reach)}} },
 	34: func() change { return new(addAuditEntry) },
 	35: func() change { return new(putAuditTrail) },
+	36: func() change { return &placeQueue{Placement: Placement{Moves: 1}} },
 }
 
 type (
@@ -185,7 +187,7 @@ var firstKinds = func() map[reflect.Type]record.Kind {
 	return first
 }()
 
-// kindOf returns the number under which a change is stored. Three types have a second one.
+// kindOf returns the number under which a change is stored. Four types have a second one.
 func kindOf(ch change) record.Kind {
 	switch ch := ch.(type) {
 	case *addQueue:
@@ -199,6 +201,10 @@ func kindOf(ch change) record.Kind {
 	case *putPolicy:
 		if !ch.policy.Reach.isZero() {
 			return 33
+		}
+	case *placeQueue:
+		if ch.Moves > 0 {
+			return 36
 		}
 	}
 	return firstKinds[reflect.TypeOf(ch)]
@@ -214,6 +220,9 @@ func (ch *placeQueue) fields(c *codec) {
 	number(c, &ch.Shard, math.MaxUint32)
 	number(c, &ch.To, math.MaxUint32)
 	number(c, &ch.Relocation, math.MaxUint64)
+	if ch.Moves > 0 { // which an empty change of kind 36 says too
+		c.numbers(&ch.Moves)
+	}
 }
 
 func (*markSeeded) fields(*codec)            {}

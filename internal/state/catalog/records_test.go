@@ -45,6 +45,7 @@ var golden = []struct {
 	{&putParameter{"g", "1"}, "\x16\x04\x00\x00\x00\x01g\x011"},
 	{&putLayout{"{}"}, "\x18\x03\x00\x00\x00\x02{}"},
 	{&placeQueue{vhost: "v", name: "q", id: 7, Placement: Placement{Shard: 2, To: 3, Relocation: 9}}, "\x19\x08\x00\x00\x00\x01v\x01q\x07\x02\x03\x09"},
+	{&placeQueue{vhost: "v", name: "q", id: 7, Placement: Placement{Shard: 2, Relocation: 9, Moves: 4}}, "\x24\x09\x00\x00\x00\x01v\x01q\x07\x02\x00\x09\x04"},
 	{&addQueue{&Queue{ID: 9, shard: LocalShardOf(1), Vhost: "v", Name: "r", Arguments: table("k", true), boot: 5, ownerToken: 6}},
 		"\x1a\x12\x00\x00\x00\x01v\x01r\x09\x81\x80\x80\x80\x08\x00" + goldenTable + "\x05\x06"},
 	{&addExchange{"v", ExchangeSpec{Name: "n", Type: "topic", Arguments: table("k", true)}, nil, EffectivePolicy{}},

@@ -154,7 +154,7 @@ func (ch *placeQueue) apply(s *state) {
 	if q == nil {
 		return
 	}
-	if next, old := ch.Placement, q.Placement(); next.Shard != old.Shard || next.To != old.To || next.Relocation != old.Relocation {
+	if next, old := ch.Placement, q.Placement(); next.Shard != old.Shard || next.To != old.To || next.Relocation != old.Relocation || next.Moves != old.Moves {
 		next.since, next.before, ch.relocated, ch.from = s.revision, q.placement.Load(), q, old.Shard
 		q.placement.Store(&next)
 	}

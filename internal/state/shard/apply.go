@@ -246,6 +246,7 @@ func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {
 	case kindAdvance:
 		if next := fields.Uint(); !l.IsStream() || l.Empty() { // a stream has no gaps
 			l.Advance(next)
+			l.owner.wakePullers()
 		}
 	case kindMark:
 		s.applyMark(l, fields.Uint())

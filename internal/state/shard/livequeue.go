@@ -66,7 +66,7 @@ type leaderState struct {
 
 	// A stream's readers that wait for its next message.
 	caughtUp rotation
-	pullers  map[chan struct{}]struct{} // see AwaitGrowth
+	pullers  map[*Watch]struct{}
 
 	queuedMoves   []moveRun // waiting for TakeMoves
 	mover         *Consumer // owns the receipts that TakeMoves hands out

@@ -61,6 +61,7 @@ func (s *Shard) applyTrim(l *lane, fields *record.Reader) {
 	}
 	l.Trim(below)
 	l.trimming = false
+	l.owner.wakePullers()
 	s.wake(l.owner)
 }
 
