@@ -57,7 +57,7 @@ var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
 
-// Count is the number of records, and so of offsets.
+// Count is the number of records. Until compaction removes some, it is also the number of offsets.
 func (b Batch) Count() int { return int(int32(be.Uint32(b[countAt:]))) }
 
 // EstimateCount estimates the number of records in a damaged batch: the count in its header if two fields there agree, and else
@@ -113,8 +113,8 @@ func Check(raw []byte, legacy bool) (Batch, error) {
 		return nil, refuse(kerr.InvalidRecord, "a request may have only one batch for a partition")
 	case be.Uint32(raw[checksumAt:]) != b.checksum():
 		return nil, refuse(kerr.CorruptMessage, "the batch fails its checksum")
-	case b.attributes()&(transactional|control) != 0:
-		return nil, refuse(kerr.InvalidRecord, "the batch is part of a transaction, which usagi does not offer")
+	case b.IsMarker():
+		return nil, refuse(kerr.InvalidRecord, "only a broker may write control records")
 	case b.attributes()&appendTime != 0:
 		return nil, refuse(kerr.InvalidTimestamp, "only a broker may set the timestamp type LogAppendTime")
 	case b.Count() < 1 || int(be.Uint32(raw[lastDeltaAt:])) != b.Count()-1:
@@ -127,6 +127,8 @@ func Check(raw []byte, legacy bool) (Batch, error) {
 func (b Batch) checkRecords() error {
 	if id, epoch, sequence := b.Producer(); id >= 0 && (epoch < 0 || sequence < 0) {
 		return refuse(kerr.InvalidRecord, "the batch has a producer, but no epoch or sequence")
+	} else if id < 0 && b.IsTransactional() {
+		return refuse(kerr.InvalidRecord, "the batch is part of a transaction, but has no producer")
 	}
 	records, err := b.open()
 	if err != nil {

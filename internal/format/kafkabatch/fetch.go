@@ -22,6 +22,8 @@ type Writer struct {
 	Count int
 
 	buf     []byte
+	begun   bool   // it has more than a gap
+	gap     []byte // the empty batch that is to end buf
 	open    builder
 	headers []byte // scratch
 }
@@ -30,11 +32,13 @@ type Writer struct {
 const maxBuilt = 256 << 10
 
 // Len is the number of bytes so far.
-func (w *Writer) Len() int { return len(w.buf) }
+func (w *Writer) Len() int { return len(w.buf) + len(w.gap) }
 
 // Bytes ends the records, which are valid until Release. They are not nil, which some clients refuse.
 func (w *Writer) Bytes() []byte {
 	w.open.finish(w.buf)
+	w.reserve(len(w.gap))
+	w.buf, w.gap = append(w.buf, w.gap...), nil
 	if w.buf == nil {
 		return []byte{}
 	}
@@ -47,7 +51,7 @@ func (w *Writer) Release() {
 	w.buf = nil
 }
 
-func (w *Writer) fits(size int) bool { return size <= w.Limit || w.AtLeastOne && w.Count == 0 }
+func (w *Writer) fits(size int) bool { return size <= w.Limit || w.AtLeastOne && !w.begun }
 
 func (w *Writer) reserve(more int) {
 	if size := len(w.buf) + more; size > cap(w.buf) {
@@ -62,14 +66,13 @@ func (w *Writer) Add(offset uint64, m message.Stored) (fitted bool, err error) {
 	batch := Of(m)
 	switch {
 	case batch == nil:
-		r := w.recordOf(m)
+		r := recordOf(m, &w.headers)
 		return w.addRecord(&r), nil
-	case IsGap(m): // clients know gaps from compacted topics
-		w.open.finish(w.buf)
-		w.Next = offset + Span(m)
+	case IsGap(m), batch.IsMarker() && w.Magic != magic:
+		w.skipTo(offset + Span(m))
 		return true, nil
 	case w.Magic != magic || batch.Zstd() && !w.Zstd:
-		return w.addUnpacked(offset, batch)
+		return w.addUnpacked(offset, offset+Span(m), batch)
 	case !w.fits(len(w.buf) + len(batch)):
 		return false, nil
 	}
@@ -80,21 +83,54 @@ func (w *Writer) Add(offset uint64, m message.Stored) (fitted bool, err error) {
 	w.buf = append(w.buf, batch...)
 	be.PutUint64(w.buf[start:], offset)
 	be.PutUint32(w.buf[start+leaderEpochAt:], noEpoch)
-	end := offset + uint64(batch.Count())
-	w.Count, w.Next = w.Count+int(end-w.Next), end
+	end := offset + Span(m)
+	if !batch.IsMarker() {
+		w.Count += min(int(end-w.Next), batch.Count())
+	}
+	w.Next, w.begun, w.gap = end, true, w.gap[:0]
 	return true, nil
 }
 
-func (w *Writer) addUnpacked(offset uint64, batch Batch) (fitted bool, err error) {
+// skipTo passes over offsets that have no record. If nothing follows them, an empty batch takes the client past them, or it
+// would never reach the end. The formats before batches have no way to say that.
+func (w *Writer) skipTo(end uint64) {
+	if end <= w.Next {
+		return
+	}
+	w.open.finish(w.buf)
+	if w.Magic == magic {
+		w.gap = appendEmpty(w.gap[:0], max(w.Next, end-min(end, MaxGap)), end)
+	}
+	w.Next = end
+}
+
+// appendEmpty appends a batch that has no record in the offsets from one up to another.
+func appendEmpty(buf []byte, from, to uint64) []byte {
+	made := builder{start: len(buf), count: int32(to - from), first: -1, latest: -1}
+	buf = append(be.AppendUint64(buf, from), make([]byte, headerSize-lengthAt)...)
+	b := Batch(buf[made.start:])
+	made.finish(buf)
+	be.PutUint32(b[countAt:], 0)
+	b.seal()
+	return buf
+}
+
+func (w *Writer) addUnpacked(offset, end uint64, batch Batch) (fitted bool, err error) {
 	records, err := batch.open()
+	if err != nil {
+		return false, err
+	}
 	defer records.close()
-	for end := offset + uint64(batch.Count()); err == nil && offset < end; offset++ {
+	for range batch.Count() {
 		records.next()
-		if offset >= w.Next && !w.addRecord(&records.record) {
+		at := offset + uint64(records.delta)
+		w.skipTo(at)
+		if at == w.Next && !w.addRecord(&records.record) {
 			return false, nil
 		}
 	}
-	return err == nil, err
+	w.skipTo(end)
+	return true, nil
 }
 
 func (w *Writer) addRecord(r *record) (fitted bool) {
@@ -115,18 +151,18 @@ func (w *Writer) addRecord(r *record) (fitted bool) {
 	} else {
 		w.buf = appendMessage(w.buf, w.Magic, w.Next, r)
 	}
-	w.Count, w.Next = w.Count+1, w.Next+1
+	w.Count, w.Next, w.begun, w.gap = w.Count+1, w.Next+1, true, w.gap[:0]
 	return true
 }
 
-// recordOf converts a message that came over AMQP.
-func (w *Writer) recordOf(m message.Stored) record {
+// recordOf converts a message that came over AMQP. Its headers are encoded in scratch.
+func recordOf(m message.Stored, scratch *[]byte) record {
 	route, properties, body := m.Parts()
 	r := record{time: LatestTimestamp(m), value: body}
 	if key := route[2+int(route[0]):]; len(key) > 0 {
 		r.key = key
 	}
-	r.takeFields(message.Headers(properties), w.headers[:0])
-	w.headers = r.headers
+	r.takeFields(message.Headers(properties), (*scratch)[:0])
+	*scratch = r.headers
 	return r
 }

@@ -23,19 +23,38 @@ func WellFormed(m message.Stored) bool {
 
 // Span is how many offsets a stored message takes.
 func Span(m message.Stored) uint64 {
-	if b := Of(m); b != nil {
-		return uint64(b.Count())
+	switch b := Of(m); {
+	case b == nil:
+		return 1
+	case len(b) == headerSize:
+		return uint64(b.Count()) // a gap
+	default:
+		return uint64(be.Uint32(b[lastDeltaAt:])) + 1
 	}
-	return 1
 }
 
-// Gap makes the stored message that stands in for a stream's lost ones, so that the others keep their
+// MaxGap is the most offsets that one Gap can take.
+const MaxGap = math.MaxInt32
+
+// Gap makes the stored message that stands in for a stream's compacted or lost ones, so that the others keep their
 // offsets. It is a batch that counts those offsets, but has no records, and readers pass over it.
 func Gap(offsets uint64, time int64) message.Stored {
 	b := make(Batch, headerSize)
 	be.PutUint32(b[countAt:], uint32(offsets))
 	be.PutUint64(b[latestTimeAt:], math.MaxUint64) // -1, which no search finds
-	return (&message.Message{Format: message.KafkaBatch, Time: time, Properties: []byte{0, 0}, Body: b}).Append(nil)
+	return b.store(time)
+}
+
+// store makes the stored message for a batch of the broker's own.
+func (b Batch) store(time int64) message.Stored {
+	m := message.Message{Format: message.KafkaBatch, Time: time, Properties: []byte{0, 0}, Body: b}
+	return m.Append(make([]byte, 0, m.Size()))
+}
+
+// IsBlank says that a stored message has nothing for an application: it is a gap or a marker.
+func IsBlank(m message.Stored) bool {
+	b := Of(m)
+	return b != nil && (len(b) == headerSize || b.IsMarker())
 }
 
 // IsGap says whether Gap made a stored message.
@@ -60,16 +79,18 @@ func LatestTimestamp(m message.Stored) int64 {
 	return m.Time()
 }
 
-// FirstFrom finds the first of a stored message's records whose timestamp is a time or later. There
-// must be one.
-func FirstFrom(m message.Stored, time int64) (index uint64, stamp int64, err error) {
+// FirstFrom finds the first of a stored message's records whose timestamp is a time or later, and returns how far its
+// offset is from the message's. There must be one.
+func FirstFrom(m message.Stored, time int64) (delta uint64, stamp int64, err error) {
 	if !m.IsBatch() {
 		return 0, LatestTimestamp(m), nil
 	}
 	records, err := Of(m).open()
 	defer records.close()
-	for err == nil && records.next() && records.time < time {
-		index++
+	for err == nil && records.next() {
+		if records.time >= time {
+			break
+		}
 	}
-	return index, records.time, err
+	return uint64(records.delta), records.time, err
 }

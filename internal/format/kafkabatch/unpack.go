@@ -40,6 +40,9 @@ func (u *Unpacker) Next() bool {
 	return u.records.next()
 }
 
+// Delta is how far the current record's offset is from the batch's. After a compaction it may skip some.
+func (u *Unpacker) Delta() uint64 { return uint64(u.records.delta) }
+
 // Message returns the current record as a message. One of keepFrom bytes or more is the caller's to keep; a smaller one is
 // valid until the next call.
 func (u *Unpacker) Message(keepFrom int) message.Stored {

@@ -100,7 +100,17 @@ func (s *Store) planMerges(job *PackJob) {
 func (q *Queue) fits(run []*extent, weight int64) bool {
 	first, last := run[0], run[len(run)-1]
 	return weight <= int64(q.store.options.BlockSize) && last.end()-first.first <= maxPositions &&
-		(!q.IsStream() || q.withinLimits(weight, first.newest, last.newest))
+		(!q.IsStream() || q.withinLimits(weight, first.newest, last.newest) && isUnbroken(run))
+}
+
+// isUnbroken says that no position lies between the extents of a run.
+func isUnbroken(run []*extent) bool {
+	for i := 1; i < len(run); i++ {
+		if run[i-1].end() != run[i].first {
+			return false
+		}
+	}
+	return true
 }
 
 // fragments returns the last extents on disk, if they are worth merging.

@@ -5,7 +5,7 @@
 // run of positions with a bitmap of the dead (removed) ones, plus a cursor and the set of requeued positions behind it.
 // A message is taken, as a rule by a consumer, if it is behind the cursor and neither dead nor requeued. So memory
 // grows with extents and requeues, not with messages. A stream is a queue that is read at any position, and loses
-// messages only from the front (stream.go).
+// messages from the front (stream.go) or, if it is compacted, when its extents are rewritten (rewrite.go).
 //
 // A new extent is dirty: it is in memory only. A [PackJob] writes extents into a pack, and a [BlockLoad] reads one back
 // into a bounded cache. An operator reads through a [Peek], and may take a message out of turn (withdraw.go). A backup

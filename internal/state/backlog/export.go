@@ -48,7 +48,7 @@ func (s *Store) Export(x Export) error {
 			if e.file != nil {
 				id = e.file.id
 			}
-			sources[id] = append(sources[id], exportedExtent{q, e, Range{q.startOf(i).Offset, q.startOf(i + 1).Offset}})
+			sources[id] = append(sources[id], exportedExtent{q, e, Range{q.startOf(i).Offset, q.startOf(i + 1).Offset}, q.unusedAfter(e)})
 		}
 		q.Bytes = 0
 	}
@@ -73,6 +73,7 @@ type exportedExtent struct {
 	*Queue
 	*extent
 	offsets Range
+	unused  uint64
 }
 
 func (s *Store) exportPack(x Export, old *packFile, extents []exportedExtent) (err error) {
@@ -151,5 +152,6 @@ func (p exportedExtent) write(w *pack.Writer, block *pack.Block) pack.Location {
 			p.stored, p.weight, p.Bytes = p.stored+1, p.weight+int32(len(m)), p.Bytes+int64(len(body))
 		}
 	}
+	w.AddUnused(p.unused)
 	return w.EndBlock()
 }

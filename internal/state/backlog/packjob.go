@@ -19,6 +19,7 @@ type PackJob struct {
 type part struct {
 	queue   *Queue
 	sources []extentCopy
+	unused  uint64 // the positions that follow them and have no extent
 
 	at             pack.Location
 	stored, weight int32
@@ -56,7 +57,7 @@ func (j *PackJob) add(q *Queue, run []*extent) {
 		sources[i] = extentCopy{e, *e}
 		sources[i].planned.dead = slices.Clone(e.dead)
 	}
-	j.parts = append(j.parts, part{queue: q, sources: sources})
+	j.parts = append(j.parts, part{queue: q, sources: sources, unused: q.unusedAfter(run[len(run)-1])})
 }
 
 // Empty says that there is nothing to write.
@@ -83,6 +84,7 @@ func (j *PackJob) Run() error {
 				return err
 			}
 		}
+		w.AddUnused(p.unused)
 		p.at = w.EndBlock()
 	}
 	j.size, err = w.Finish()

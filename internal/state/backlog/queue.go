@@ -33,6 +33,8 @@ type Queue struct {
 	notes          *btree.BTreeG[Note]
 
 	skew, frontSkew uint64 // of a stream's next message, and of its oldest; see stream.go
+	floor           uint64 // see HideBefore
+	rewrites        uint64 // see Rewrites
 
 	withdrawn *btree.BTreeG[uint64] // see withdraw.go
 }
@@ -150,7 +152,7 @@ func (q *Queue) Holds(position uint64) bool { return q.liveExtent(position) != n
 // Stored counts the messages, ready or not. In a stream it counts offsets.
 func (q *Queue) Stored() (n int) {
 	if q.IsStream() {
-		return int(q.End().Offset - q.Front().Offset)
+		return int(q.End().Offset - q.First())
 	}
 	for _, e := range q.extents {
 		n += int(e.live)

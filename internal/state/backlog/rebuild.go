@@ -25,11 +25,12 @@ func (s *Store) Rebuild(r Rebuild) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	unused := map[*extent]uint64{}
 	for _, id := range ids {
 		s.files[id] = &packFile{id: id}
 		blocks, fault := s.dir.Scan(id, maxPositions)
 		for _, found := range slices.Backward(blocks) {
-			fault = errors.Join(fault, s.adoptBlock(found, r))
+			fault = errors.Join(fault, s.adoptBlock(found, r, unused))
 		}
 		if fault != nil {
 			if err := r.Damaged(fault); err != nil {
@@ -39,7 +40,7 @@ func (s *Store) Rebuild(r Rebuild) error {
 	}
 	for _, q := range s.queues {
 		if q.IsStream() {
-			q.keepLastRun()
+			q.keepLastRun(unused)
 		}
 	}
 	return nil
@@ -47,7 +48,7 @@ func (s *Store) Rebuild(r Rebuild) error {
 
 // adoptBlock makes an extent of a block. That replaces any extent with the same positions, which is older, and was
 // compacted into this one or removed. In a stream, skew holds just this extent's part until keepLastRun sums it.
-func (s *Store) adoptBlock(found pack.Found, r Rebuild) error {
+func (s *Store) adoptBlock(found pack.Found, r Rebuild, unused map[*extent]uint64) error {
 	block, err := s.dir.Read(found.Location, found.Span)
 	if err != nil {
 		return err
@@ -56,6 +57,7 @@ func (s *Store) adoptBlock(found pack.Found, r Rebuild) error {
 	q := s.Create(Key{found.Queue, found.Lane})
 	q.ExtentLimits = r.ExtentLimits(q.Key)
 	e := &extent{first: found.First, count: int32(found.Count)}
+	e.skew, unused[e] = -found.Unused, found.Unused // the unused positions have no offsets
 	for index := range found.Count {
 		m, _ := block.At(index)
 		if len(m) < message.MinOverhead {
@@ -75,7 +77,7 @@ func (s *Store) adoptBlock(found pack.Found, r Rebuild) error {
 	}
 	lo := q.search(e.first)
 	hi := lo
-	for ; hi < len(q.extents) && q.extents[hi].first < e.end(); hi++ {
+	for ; hi < len(q.extents) && q.extents[hi].first < e.end()+found.Unused; hi++ {
 		s.discard(q.extents[hi])
 	}
 	s.place(e, found.Location)
@@ -84,12 +86,12 @@ func (s *Store) adoptBlock(found pack.Found, r Rebuild) error {
 }
 
 // keepLastRun keeps only a stream's last unbroken run of positions, since retention had dropped all before a break.
-func (q *Queue) keepLastRun() {
+func (q *Queue) keepLastRun(unused map[*extent]uint64) {
 	if q.Empty() {
 		return
 	}
 	first := len(q.extents) - 1
-	for first > 0 && q.extents[first].live == q.extents[first].count && q.extents[first-1].end() == q.extents[first].first {
+	for first > 0 && q.extents[first].live == q.extents[first].count && q.extents[first-1].end()+unused[q.extents[first-1]] == q.extents[first].first {
 		first--
 	}
 	q.Remove(Range{0, q.extents[first].first})
@@ -97,6 +99,6 @@ func (q *Queue) keepLastRun() {
 	for _, e := range q.extents {
 		e.skew, q.skew = q.skew, q.skew+e.skew
 		e.newest, e.stampSoFar = max(e.newest, soFar.newest), max(e.stamp, soFar.stampSoFar)
-		soFar, q.next, q.Bytes = e.streamIndex, e.end(), q.Bytes+int64(e.weight)
+		soFar, q.next, q.Bytes = e.streamIndex, e.end()+unused[e], q.Bytes+int64(e.weight)
 	}
 }

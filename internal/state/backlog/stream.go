@@ -7,10 +7,14 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/pack"
 )
 
-// A stream is a backlog that is read at any position, and loses messages only from the front. Neither its positions nor
-// its offsets have gaps, but a message that is a Kafka batch takes one position and many offsets. The skew at a message
-// is its offset minus its position. Each extent knows its skew and the latest times up to its end, so an offset or a
-// time is found by a binary search and then within one block. Queue.Bytes is the sum of the extents' weights.
+// A stream is a backlog that is read at any position. Its offsets have no gaps, since a placeholder takes those of the
+// records that compaction removes. A message that is a Kafka batch or such a placeholder takes one position and many
+// offsets. The skew at a message is its offset minus its position. Each extent knows its skew and the latest times up to its
+// end, so an offset or a time is found by a binary search and then within one block. Queue.Bytes is the sum of the extents'
+// weights.
+//
+// An extent that has been rewritten (rewrite.go) may have fewer messages than before, which leaves unused positions before
+// the next. Each replica rewrites its own extents, so replicas agree on offsets, but not on positions.
 
 // streamIndex is what an extent of a stream keeps for finding offsets and times.
 type streamIndex struct {
@@ -91,6 +95,37 @@ func (q *Queue) Record(message []byte, shared *pack.Shared, span uint64, time, s
 // Front is the place of a stream's oldest message, or End if it has none.
 func (q *Queue) Front() Place { return q.startOf(0) }
 
+// First is the lowest offset that a stream's readers may see, which can lie within its oldest extent.
+func (q *Queue) First() uint64 { return max(q.Front().Offset, q.floor) }
+
+// Align returns at, or else the place of the next message, if at's position is unused or has been trimmed.
+func (q *Queue) Align(at Place) Place {
+	if e := q.reading; e != nil && e.live == e.count && at.Position >= e.first && at.Position < e.end() {
+		return at
+	}
+	if start := q.startOf(q.search(at.Position)); start.Position > at.Position {
+		return start
+	}
+	return at
+}
+
+// unusedAfter counts the positions between an extent and the next, if the backlog is a stream.
+func (q *Queue) unusedAfter(e *extent) uint64 {
+	if !q.IsStream() {
+		return 0
+	}
+	return q.startOf(q.search(e.end())).Position - e.end()
+}
+
+// WeightBetween estimates the bytes of a stream's messages from one offset up to another.
+func (q *Queue) WeightBetween(from, to uint64) (bytes int64) {
+	for i := q.searchOffset(from); i < len(q.extents) && q.startOf(i).Offset < to; i++ {
+		start, end := q.startOf(i).Offset, q.startOf(i+1).Offset
+		bytes += int64(float64(q.extents[i].weight) * float64(min(end, to)-max(start, from)) / float64(end-start))
+	}
+	return bytes
+}
+
 // End is the place of the next message to arrive.
 func (q *Queue) End() Place { return PlaceAt(q.next, q.skew) }
 
@@ -115,7 +150,7 @@ func (q *Queue) searchOffset(offset uint64) int {
 func (q *Queue) Seek(offset uint64) Place {
 	i := q.searchOffset(offset)
 	start := q.startOf(i)
-	if i < len(q.extents) && offset > start.Offset && q.startOf(i+1).Skew() == start.Skew() {
+	if i < len(q.extents) && offset > start.Offset && q.startOf(i+1) == PlaceAt(q.extents[i].end(), start.Skew()) {
 		return Place{offset - start.Skew(), offset}
 	}
 	return start
@@ -138,6 +173,14 @@ func (q *Queue) Stamped(time int64, from uint64) Range {
 		}
 	}
 	return Range{}
+}
+
+// LatestArrival is when a stream's newest message arrived, or 1 if it has none.
+func (q *Queue) LatestArrival() int64 {
+	if q.Empty() {
+		return 1
+	}
+	return q.extents[len(q.extents)-1].newest
 }
 
 // LatestStamp is the latest timestamp in any of a stream's blocks.
@@ -182,6 +225,12 @@ func (q *Queue) Surplus(r *Retention, now int64) (below Place, oldest int64) {
 		}
 	}
 	return q.End(), 0
+}
+
+// HideBefore raises First to an offset, and removes the extents that lie wholly before it.
+func (q *Queue) HideBefore(offset uint64) {
+	q.floor = max(q.floor, min(offset, q.End().Offset))
+	q.Trim(q.startOf(q.searchOffset(q.floor)))
 }
 
 // Trim removes a stream's messages before a place.

@@ -76,6 +76,10 @@ func (s *Shard) apply(batch []byte, immutable bool) error {
 			err = s.applyDedup(s.lookup(fields.Uint()), &fields)
 		case kindAppend:
 			err = s.applyAppend(&fields, keepFrom)
+		case kindFirstOffset, kindClean, kindCleaning, kindEnlist, kindEndTransaction, kindPendingOffset, kindAborted:
+			err = s.applyToStream(kind, s.lookup(fields.Uint()), &fields)
+		case kindTransaction:
+			err = s.applyTransaction(&fields)
 		case kindGroupMembers:
 			err = s.applyGroupMembers(&fields)
 		case kindOffset, kindNegativeOffset:
@@ -204,11 +208,32 @@ func (s *Shard) applyDrop(q *liveQueue) {
 	for _, l := range q.allLanes() {
 		s.store.Drop(l.Queue)
 	}
-	for group := range q.offsets {
-		s.removeOffset(q, group)
-	}
+	s.dropOwnState(q)
 	delete(s.queues, q.id)
 	s.lastLookup, q.closed = nil, true
+}
+
+func (s *Shard) applyToStream(kind record.Kind, q *liveQueue, fields *record.Reader) error {
+	if q == nil || !q.streamLane().IsStream() {
+		return nil
+	}
+	switch kind {
+	case kindFirstOffset:
+		s.applyFirstOffset(q, fields.Uint())
+	case kindClean:
+		s.applyClean(q, fields)
+	case kindCleaning:
+		s.restoreCleaning(q, fields)
+	case kindEnlist:
+		s.applyEnlist(q, fields)
+	case kindEndTransaction:
+		s.applyEndTransaction(q, fields)
+	case kindPendingOffset:
+		return q.applyPendingOffset(fields)
+	case kindAborted:
+		q.restoreAborted(fields)
+	}
+	return fields.Done()
 }
 
 func (s *Shard) applyToLane(kind record.Kind, fields *record.Reader) error {

@@ -46,12 +46,13 @@ type Browser struct {
 	// Stream says that positions are offsets.
 	Stream bool
 
-	shard  *Shard
-	queue  *liveQueue
-	taken  bool
-	ranges []laneRange // the first is being read
-	peek   *backlog.Peek
-	batch  *kafkabatch.Unpacker // of a stream, if the last call ended within one
+	shard   *Shard
+	queue   *liveQueue
+	taken   bool
+	ranges  []laneRange // the first is being read
+	peek    *backlog.Peek
+	batch   *kafkabatch.Unpacker // of a stream, if the last call ended within one
+	batchAt backlog.Range        // its offsets
 }
 
 type laneRange struct {

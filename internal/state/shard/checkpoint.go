@@ -24,7 +24,7 @@ func (s *Shard) Flush() error {
 	return s.run(job)
 }
 
-// Compact does one step of compaction that needs at most room bytes of disk, and reports whether there was any to do.
+// Compact does one step of compaction, of packs or else of a stream's keys, that needs at most room bytes of disk, and reports whether there was any to do.
 func (s *Shard) Compact(room int64) (worked bool, err error) {
 	s.diskMu.Lock()
 	defer s.diskMu.Unlock()
@@ -35,7 +35,10 @@ func (s *Shard) Compact(room int64) (worked bool, err error) {
 	}
 	job := s.store.PlanCompaction(room)
 	s.unlock()
-	return !job.Empty(), s.run(job)
+	if job.Empty() {
+		return s.clean(room)
+	}
+	return true, s.run(job)
 }
 
 // run writes a pack and installs it. Call it with diskMu, and without the lock.
@@ -62,6 +65,7 @@ func (s *Shard) Tick() (garbage bool) {
 	s.retryLoads()
 	s.retryStalls()
 	s.fireTimers()
+	s.planCleanings()
 	if s.replicated() && s.started && s.monotonic()-s.lastRepair > closedTimeout.Milliseconds()/3 {
 		s.lastRepair = s.monotonic()
 		s.repairQueues()

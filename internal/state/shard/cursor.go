@@ -35,9 +35,11 @@ type Cursor struct {
 	// Exact asks for Kafka's records with the extra headers from which they can be rebuilt exactly.
 	Exact bool
 
-	// at is the next message to look at, which may lie before Offset. In a Kafka batch, at.Offset is the record's.
-	at    backlog.Place
-	batch *kafkabatch.Unpacker
+	// at is the next message to look at, which may lie before Offset. If that is a Kafka batch, batch is at its next record.
+	at       backlog.Place
+	batch    *kafkabatch.Unpacker
+	span     uint64 // of the batch
+	rewrites uint64 // the stream's, when at was found
 
 	// A consumer with credit is in its queue's rotation, unless it is waiting for one of these.
 	caughtUp bool // a new message; it is then in leaderState.caughtUp
@@ -53,9 +55,9 @@ func (l *lane) newCursor(wanted *Cursor) *Cursor {
 	}
 	switch cursor.Start {
 	case AtNext:
-		cursor.Offset = l.End().Offset
+		cursor.Offset = l.stable()
 	case AtLast:
-		cursor.Offset = max(l.End().Offset, 1) - 1
+		cursor.Offset = max(min(l.End().Offset-l.owner.blankAtEnd, l.stable()), 1) - 1
 	case AtTime:
 		cursor.Offset = l.Since(cursor.Time).Offset
 	case AtOffset:
@@ -63,25 +65,45 @@ func (l *lane) newCursor(wanted *Cursor) *Cursor {
 	if cursor.Start != AtTime || cursor.Offset == l.End().Offset {
 		cursor.Time = 0
 	}
-	cursor.at = l.Seek(cursor.Offset)
+	cursor.at, cursor.rewrites = l.Seek(cursor.Offset), l.Rewrites()
 	return &cursor
 }
 
-// skips says that the message at the cursor, or the whole Kafka batch there, is before its start or is a gap.
-func (cursor *Cursor) skips(stored message.Stored) bool {
-	return cursor.at.Offset+kafkabatch.Span(stored) <= cursor.Offset || stored.Time() < cursor.Time || kafkabatch.IsGap(stored)
-}
-
-func (cursor *Cursor) advance(stored message.Stored) {
-	if cursor.batch != nil && cursor.batch.Next() {
-		cursor.at.Offset++
-		return
+// offset is that of the message or the record at the cursor.
+func (cursor *Cursor) offset() uint64 {
+	if cursor.batch != nil {
+		return cursor.at.Offset + cursor.batch.Delta()
 	}
-	cursor.at, cursor.batch = cursor.at.After(kafkabatch.Span(stored)), nil
+	return cursor.at.Offset
 }
 
-func (cursor *Cursor) wants(stored message.Stored) bool {
-	if cursor.skips(stored) {
+// align finds the cursor's place again, if retention or compaction has taken it away.
+func (cursor *Cursor) align(l *lane) {
+	if cursor.rewrites != l.Rewrites() {
+		cursor.Offset = max(cursor.Offset, cursor.offset())
+		cursor.at, cursor.batch, cursor.rewrites = l.Seek(cursor.Offset), nil, l.Rewrites()
+	} else if at := l.Align(cursor.at); at != cursor.at {
+		cursor.at, cursor.batch = at, nil
+	}
+}
+
+// skips says that the message at the cursor, or the whole Kafka batch there, is before its start, is blank or was aborted.
+func (cursor *Cursor) skips(l *lane, stored message.Stored) bool {
+	return cursor.offset()+kafkabatch.Span(stored) <= cursor.Offset || stored.Time() < cursor.Time ||
+		stored.IsBatch() && (kafkabatch.IsBlank(stored) || l.owner.aborted.has(cursor.at.Offset, stored))
+}
+
+func (cursor *Cursor) advance(l *lane, stored message.Stored) {
+	switch {
+	case cursor.batch == nil:
+		cursor.at = l.Align(cursor.at.After(kafkabatch.Span(stored)))
+	case !cursor.batch.Next():
+		cursor.at, cursor.batch = l.Align(cursor.at.After(cursor.span)), nil
+	}
+}
+
+func (cursor *Cursor) wants(l *lane, stored message.Stored) bool {
+	if cursor.skips(l, stored) {
 		return false
 	}
 	cursor.Time = 0
@@ -103,11 +125,11 @@ func (s *Shard) dispatchStream(q *liveQueue) {
 
 func (s *Shard) advanceCursor(c *Consumer) {
 	q, cursor, l := c.queue, c.Cursor, c.queue.streamLane()
-	if front := l.Front(); cursor.at.Position < front.Position {
-		cursor.at, cursor.batch = front, nil
-	}
+	cursor.align(l)
+	first, stable := l.First(), l.stable()
+	cursor.Offset = max(cursor.Offset, first)
 	for skips := 0; c.next != nil; {
-		if cursor.at.Position >= l.Next() {
+		if max(cursor.offset(), first) >= stable {
 			q.rotation.remove(c)
 			q.caughtUp.add(c)
 			cursor.caughtUp = true
@@ -119,26 +141,26 @@ func (s *Shard) advanceCursor(c *Consumer) {
 		} else {
 			stored = l.Read(cursor.at.Position)
 		}
-		if stored == nil || skips == maxSkips || stored.IsBatch() && !cursor.skips(stored) {
+		if stored == nil || skips == maxSkips || stored.IsBatch() && !cursor.skips(l, stored) {
 			cursor.loading = true
 			q.updateRotation(c)
 			s.queueLoad(c)
 			return
 		}
-		if !cursor.wants(stored) {
+		if !cursor.wants(l, stored) {
 			skips++
 		} else if !s.deliverFromStream(c, stored) {
 			q.stallConsumer(c)
 			return
 		}
-		cursor.advance(stored)
+		cursor.advance(l, stored)
 	}
 }
 
 // deliverFromStream offers a consumer the message at its cursor.
 func (s *Shard) deliverFromStream(c *Consumer, stored message.Stored) (taken bool) {
 	d := &s.delivery
-	*d = Delivery{InStream: true, Offset: c.Cursor.at.Offset}
+	*d = Delivery{InStream: true, Offset: c.Cursor.offset()}
 	d.Route, d.Properties, d.Body = stored.Parts()
 	d.Receipt = Receipt{consumer: c, size: uint32(len(d.Body))}
 	d.Timeout = c.timeout()
@@ -159,7 +181,11 @@ func (s *Shard) deliverFromStream(c *Consumer, stored message.Stored) (taken boo
 // loadBlock reads the block at a consumer's cursor, or unpacks the Kafka batch there.
 func (c *Consumer) loadBlock(s *Shard) error {
 	l, cursor := c.queue.streamLane(), c.Cursor
-	if c.seq == 0 || cursor.at.Position < l.Front().Position {
+	if c.seq == 0 {
+		return nil
+	}
+	cursor.align(l)
+	if max(cursor.offset(), l.First()) >= l.stable() {
 		return nil
 	}
 	if !c.sink.Ready() {
@@ -171,7 +197,7 @@ func (c *Consumer) loadBlock(s *Shard) error {
 		if stored == nil {
 			return s.load(l, cursor.at.Position)
 		}
-		if stored.IsBatch() && !cursor.skips(stored) {
+		if stored.IsBatch() && !cursor.skips(l, stored) {
 			return c.unpack(s, detach(stored))
 		}
 	}
@@ -186,7 +212,7 @@ func (c *Consumer) unpack(s *Shard, stored message.Stored) error {
 	s.unlock()
 	batch, err := kafkabatch.Unpack(stored, c.Cursor.Exact)
 	s.lock()
-	c.Cursor.batch = batch
+	c.Cursor.batch, c.Cursor.span = batch, kafkabatch.Span(stored)
 	if err != nil {
 		s.options.Fail(err) // it was checked when it was published
 	}

@@ -10,7 +10,8 @@
 // (lanes.go, schedule.go). Refusal and de-duplication act before the log (guards.go). Expiry and length limits act on the
 // lanes' heads (maintenance.go). Dead letters, retries and messages that fall due are handed to the broker's mover
 // (moves.go). A stream (stream.go) is read by cursors (cursor.go) or pulled from (pull.go), and may keep Kafka's
-// producers, committed offsets and group members (producers.go, offsets.go, groupstore.go).
+// producers, committed offsets and group members (producers.go, offsets.go, groupstore.go). It may take part in
+// Kafka's transactions (enlist.go, aborted.go, transactionstore.go), and be compacted by key (cleaning.go, cleaner.go).
 //
 // In a cluster only the leading replica has consumers and proposes (leadership.go). It takes each batch that another node
 // forwards exactly once (accept.go), delivers to consumers on other nodes (remote.go), and sends other shards their part

@@ -55,7 +55,7 @@ func (s *Shard) readyAndSurplus(id uint64, settings *backlog.Settings) (ready ta
 	}
 	if l := q.streamLane(); q.Stream != nil && settings.Stream != nil {
 		below, _ := l.Surplus(settings.Stream, s.now())
-		surplus = int(below.Offset - l.Front().Offset)
+		surplus = int(max(below.Offset, l.First()) - l.First())
 	}
 	return q.ready, surplus, nil
 }

@@ -79,7 +79,7 @@ const loopReturns = 5
 func (q *liveQueue) counts() Counts {
 	counts := Counts{Ready: q.ready.count, Held: q.waiting().count - q.ready.count, Parked: q.parked.count, Bytes: q.waiting().bytes}
 	if l := q.streamLane(); q.Stream != nil {
-		counts.Ready, counts.Bytes = int(l.End().Offset-l.Front().Offset), counts.Bytes+l.Bytes
+		counts.Ready, counts.Bytes = int(l.End().Offset-l.First()), counts.Bytes+l.Bytes
 	}
 	if q.consumers != nil {
 		counts.Consumers = q.consumers.Len()
@@ -140,7 +140,7 @@ func (q *liveQueue) state() QueueState {
 		state.ActiveRemote = q.active.Remote.Token
 	}
 	if l := q.streamLane(); q.Stream != nil {
-		state.FirstOffset, state.NextOffset = l.Front().Offset, l.End().Offset
+		state.FirstOffset, state.NextOffset = l.First(), l.End().Offset
 		state.StreamUnacked, state.StreamUnackedBytes, state.Unacked, state.UnackedBytes = state.Unacked, state.UnackedBytes, 0, 0
 	}
 	return state
@@ -154,9 +154,9 @@ func (s *Shard) ConsumerLag(id uint64) (lag uint64) {
 	if err != nil || q.Stream == nil || q.consumers == nil {
 		return 0
 	}
-	first, end := q.streamLane().Front().Offset, q.streamLane().End().Offset
+	first, end := q.streamLane().First(), q.streamLane().stable()
 	q.consumers.Ascend(func(c *Consumer) bool {
-		lag = max(lag, end-min(max(c.Cursor.at.Offset, c.Cursor.Offset, first), end))
+		lag = max(lag, end-min(max(c.Cursor.offset(), c.Cursor.Offset, first), end))
 		return true
 	})
 	return lag

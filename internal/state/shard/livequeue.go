@@ -31,6 +31,8 @@ type replicatedState struct {
 type streamState struct {
 	producers map[int64]*producer
 	offsets   map[string]CommittedOffset // by consumer group
+	transactionState
+	cleaning *cleaningState // nil until it is first compacted
 }
 
 // leaderState is what only the node that serves a queue knows. It is never saved: rewind derives the counts and the
@@ -67,6 +69,8 @@ type leaderState struct {
 	// A stream's readers that wait for its next message.
 	caughtUp rotation
 	pullers  map[*Watch]struct{}
+
+	cleaningPlan *cleaningPlan // of a compacted stream
 
 	queuedMoves   []moveRun // waiting for TakeMoves
 	mover         *Consumer // owns the receipts that TakeMoves hands out

@@ -18,13 +18,13 @@ func (o *Offline) MarkLogGap(queues map[uint64]Definition) {
 	first := o.trustedBelow == nil
 	o.queues = queues
 	if first {
-		o.trustedBelow = map[*lane]uint64{}
+		o.trustedBelow, o.trustedOffsets, o.shard.afterLogGap = map[*lane]uint64{}, map[*lane]uint64{}, true
 	}
 	for _, q := range o.shard.queues {
 		q.producers = nil // or all their later batches would be out of sequence
 		for _, l := range q.allLanes() {
 			if first {
-				o.trustedBelow[l] = l.Next()
+				o.trustedBelow[l], o.trustedOffsets[l] = l.Next(), l.End().Offset
 			}
 		}
 	}
@@ -80,7 +80,13 @@ func (o *Offline) trustedPart(whole []byte, kind record.Kind, fields *record.Rea
 				s.adopt(key.Queue, o.queues[key.Queue])
 			}
 		}
-	case kindOffset, kindNegativeOffset: // its group could skip messages
+	case kindOffset, kindNegativeOffset, kindPendingOffset: // its group could skip messages
+		return nil
+	case kindFirstOffset:
+		if l := s.lane(backlog.Key{Queue: fields.Uint()}); l != nil && fields.Uint() > o.trustedOffsets[l] {
+			return nil
+		}
+	case kindClean:
 		return nil
 	case kindRemove, kindNote, kindTrim, kindExtentLimits:
 		l := s.lane(backlog.Key{Queue: fields.Uint(), Lane: fields.Uint()})
@@ -110,7 +116,7 @@ func (o *Offline) trustedRemoval(l *lane, fields *record.Reader) []byte {
 func CountInDamagedEntry(entry []byte) map[uint64]int {
 	messages := map[uint64]int{}
 	_ = record.Each(entry, func(kind record.Kind, fields *record.Reader) error {
-		if kind == 0 || kind > kindDropCopy {
+		if kind == 0 || kind > lastKind {
 			return record.ErrMalformed
 		} else if kind != kindEnqueue && kind != kindAppend {
 			return nil

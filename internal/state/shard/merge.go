@@ -113,6 +113,7 @@ func (m *merger) appendOwned(to, records []byte, number uint32, subject func(rec
 		kind, payload, rest, _ := record.Next(records)
 		fields := record.NewReader(payload)
 		id, about := subject(kind, &fields)
+		about = about && kind != kindTransaction
 		if kind != kindSource && kind != kindCopied && kind != kindRelocation && kind != kindRelocateIn && (!about || m.owners[id] == number) {
 			to = append(to, records[:len(records)-len(rest)]...)
 		}

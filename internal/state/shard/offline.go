@@ -16,8 +16,8 @@ const offlineBlock = 256 << 10
 type Offline struct {
 	shard *Shard
 	// These are nil unless log entries have been lost; see loggap.go.
-	trustedBelow map[*lane]uint64
-	queues       map[uint64]Definition
+	trustedBelow, trustedOffsets map[*lane]uint64
+	queues                       map[uint64]Definition
 }
 
 // noLog is the Log of a shard that proposes nothing.
@@ -86,6 +86,7 @@ func (o *Offline) Export(x backlog.Export) (state []byte, _ error) {
 	}
 	// A group member that carried on with a restored node would read from its own offset, perhaps past the copy's end.
 	o.shard.groupMembers = groupMembers{}
+	o.shard.abandonTransactions()
 	image := o.shard.capture()
 	return image.Bytes(), nil
 }

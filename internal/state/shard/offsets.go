@@ -41,7 +41,7 @@ func (s *Shard) CommitOffsets(offsets []CommittedOffset) (refusals []error, err 
 	for i, b := range offsets {
 		if q, err := s.find(b.Stream); err != nil {
 			refusals[i] = err
-		} else if _, known := q.offsets[b.Group]; !known && !b.Removed && len(q.offsets) >= MaxCommittedOffsets {
+		} else if !b.Removed && !q.hasRoomFor(b.Group) {
 			refusals[i] = ErrTooManyOffsets
 		} else {
 			b.Time = s.now()
@@ -49,6 +49,11 @@ func (s *Shard) CommitOffsets(offsets []CommittedOffset) (refusals []error, err 
 		}
 	}
 	return refusals, s.unlockAndSync()
+}
+
+func (q *streamState) hasRoomFor(group string) bool {
+	_, known := q.offsets[group]
+	return known || len(q.offsets) < MaxCommittedOffsets
 }
 
 func appendOffset(batch []byte, b CommittedOffset) []byte {
@@ -68,7 +73,7 @@ func appendOffset(batch []byte, b CommittedOffset) []byte {
 	return record.End(batch, start)
 }
 
-func (s *Shard) applyOffset(kind record.Kind, q *liveQueue, fields *record.Reader) error {
+func readOffset(kind record.Kind, fields *record.Reader) CommittedOffset {
 	offset := fields.Uint()
 	b := CommittedOffset{Offset: int64(offset - 1), Time: int64(fields.Uint()), Group: fields.Text(), Metadata: fields.Text()}
 	if fields.Len() > 0 {
@@ -77,21 +82,35 @@ func (s *Shard) applyOffset(kind record.Kind, q *liveQueue, fields *record.Reade
 	if kind == kindNegativeOffset {
 		b.Offset = -int64(offset)
 	}
-	switch {
-	case q == nil:
-	case kind == kindOffset && b.Offset < 0:
+	b.Removed = kind == kindOffset && b.Offset < 0
+	return b
+}
+
+func (s *Shard) applyOffset(kind record.Kind, q *liveQueue, fields *record.Reader) error {
+	b := readOffset(kind, fields)
+	if q == nil {
+		return fields.Done()
+	}
+	for _, open := range q.enlisted { // the later commit wins
+		delete(open.offsets, b.Group)
+	}
+	if b.Removed {
 		s.removeOffset(q, b.Group)
-	default:
-		if q.offsets == nil {
-			q.offsets = map[string]CommittedOffset{}
-		}
-		if s.streamsByGroup[b.Group] == nil {
-			s.streamsByGroup[b.Group] = map[uint64]struct{}{}
-		}
-		b.Stream = q.id
-		q.offsets[b.Group], s.streamsByGroup[b.Group][q.id] = b, struct{}{}
+	} else {
+		s.setOffset(q, b)
 	}
 	return fields.Done()
+}
+
+func (s *Shard) setOffset(q *liveQueue, b CommittedOffset) {
+	if q.offsets == nil {
+		q.offsets = map[string]CommittedOffset{}
+	}
+	if s.streamsByGroup[b.Group] == nil {
+		s.streamsByGroup[b.Group] = map[uint64]struct{}{}
+	}
+	b.Stream = q.id
+	q.offsets[b.Group], s.streamsByGroup[b.Group][q.id] = b, struct{}{}
 }
 
 func (s *Shard) removeOffset(q *liveQueue, group string) {
@@ -105,6 +124,8 @@ func (s *Shard) removeOffset(q *liveQueue, group string) {
 // An OffsetListing is the result of ListOffsets, in no order.
 type OffsetListing struct {
 	Offsets []CommittedOffset
+	// Pending are those that open transactions are to commit.
+	Pending []CommittedOffset
 	// Away are the queues that the shard cannot answer for, since they have left it or not yet arrived.
 	Away []uint64
 }
@@ -126,11 +147,14 @@ func (s *Shard) ListOffsets(groups []string, streams []uint64) (listing OffsetLi
 	}
 	for _, id := range streams {
 		if q := served(id); q != nil {
-			listing.Offsets = q.offsetsOf(listing.Offsets, groups)
+			listing.Offsets, listing.Pending = q.offsetsOf(listing.Offsets, groups), q.pendingOffsetsOf(listing.Pending, groups)
 		}
 	}
 	if len(streams) > 0 {
 		return listing, nil
+	}
+	for id := range s.enlistedStreams {
+		listing.Pending = s.queues[id].pendingOffsetsOf(listing.Pending, groups)
 	}
 	if len(groups) == 0 {
 		groups = slices.Collect(maps.Keys(s.streamsByGroup))

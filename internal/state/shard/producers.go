@@ -41,7 +41,7 @@ type Appended struct {
 type producer struct {
 	epoch  int16
 	seen   int64
-	recent []producerBatch // oldest first
+	recent []producerBatch // oldest first; none if it has just been fenced
 }
 
 type producerBatch struct {
@@ -80,12 +80,18 @@ func (s *Shard) applyAppend(fields *record.Reader, keepFrom int) error {
 		l, batch := s.targets[0].lane, kafkabatch.Of(stored)
 		q := l.owner
 		var isNew bool
-		outcome.Offset, isNew, outcome.Err = q.checkSequence(batch, stored.Time())
-		if isNew {
+		open, err := s.enlistmentFor(q, batch)
+		if err == nil {
+			outcome.Offset, isNew, err = q.checkSequence(batch, stored.Time())
+		}
+		if isNew && open != nil {
+			q.appendInTransaction(open, stored, shared)
+			s.wake(q)
+		} else if isNew {
 			l.appendToStream(stored, shared)
 			s.wake(q)
 		}
-		outcome.First = l.Front().Offset
+		outcome.First, outcome.Err = l.First(), err
 		if isNew && q.serving {
 			q.traffic[counters.Publish] += uint64(batch.Count())
 		}
@@ -110,9 +116,9 @@ func (q *liveQueue) checkSequence(batch kafkabatch.Batch, now int64) (offset uin
 		p = q.addProducer(id)
 	case epoch < p.epoch:
 		return 0, false, ErrFenced
-	case epoch > p.epoch && sequence != 0:
+	case (epoch > p.epoch || len(p.recent) == 0) && sequence != 0:
 		return 0, false, ErrSequence
-	case epoch > p.epoch:
+	case epoch > p.epoch || len(p.recent) == 0:
 		p.recent = p.recent[:0]
 	default:
 		for _, earlier := range p.recent {
@@ -139,19 +145,56 @@ func (q *streamState) addProducer(id int64) *producer {
 	return q.producers[id]
 }
 
-// forgetProducers makes room for another. It picks the stalest by offset, since times can tie and replicas must agree.
+// forgetProducers makes room for another, but keeps those that have a transaction open. It picks the stalest by offset and
+// id, since times can tie and replicas must agree.
 func (q *streamState) forgetProducers(now int64) {
-	stalest, lowest := int64(0), uint64(math.MaxUint64)
+	stalest, lowest := int64(-1), uint64(math.MaxUint64)
 	for id, p := range q.producers {
-		if offset := p.recent[len(p.recent)-1].offset; now-p.seen > producerLife {
+		var offset uint64
+		if len(p.recent) > 0 {
+			offset = p.recent[len(p.recent)-1].offset
+		}
+		switch {
+		case q.enlisted[id] != nil:
+		case now-p.seen > producerLife:
 			delete(q.producers, id)
-		} else if offset < lowest {
+		case offset < lowest || offset == lowest && id < stalest:
 			stalest, lowest = id, offset
 		}
 	}
 	if len(q.producers) >= maxProducers {
 		delete(q.producers, stalest)
 	}
+}
+
+// A ProducerState is what a stream knows of a producer.
+type ProducerState struct {
+	Producer
+	LastSequence int32 // -1 if it has sent nothing in its epoch
+	Seen         int64
+	// OpenFrom is the first offset of its open transaction, or -1.
+	OpenFrom int64
+}
+
+// Producers lists the producers that a stream remembers, in no order.
+func (s *Shard) Producers(stream uint64) (states []ProducerState, _ error) {
+	s.lock()
+	defer s.unlock()
+	q, err := s.find(stream)
+	if err != nil {
+		return nil, err
+	}
+	for id, p := range q.producers {
+		state := ProducerState{Producer{id, p.epoch}, -1, p.seen, -1}
+		if n := len(p.recent); n > 0 {
+			state.LastSequence = (p.recent[n-1].sequence + p.recent[n-1].count - 1) & math.MaxInt32
+		}
+		if open := q.enlisted[id]; open != nil && open.hasRecords() {
+			state.OpenFrom = int64(open.records.From)
+		}
+		states = append(states, state)
+	}
+	return states, nil
 }
 
 func (q *liveQueue) appendProducers(image []byte) []byte {
@@ -169,7 +212,7 @@ func (q *liveQueue) appendProducers(image []byte) []byte {
 func (q *streamState) restoreProducer(fields *record.Reader) error {
 	p := q.addProducer(int64(fields.Uint()))
 	p.epoch, p.seen = int16(fields.UpTo(math.MaxInt16)), int64(fields.Uint())
-	for more := true; more; more = fields.Len() > 0 {
+	for fields.Len() > 0 {
 		p.recent = append(p.recent, producerBatch{int32(fields.UpTo(math.MaxInt32)), int32(fields.UpTo(math.MaxInt32)), fields.Uint()})
 	}
 	return fields.Done()

@@ -19,7 +19,7 @@ var ErrOutOfRange = errors.New("the offset is out of range")
 // Bounds are a stream's offsets, from First up to, but without, Next. No transaction is open below Stable.
 type Bounds struct{ First, Stable, Next uint64 }
 
-func (l *lane) bounds() Bounds { return Bounds{l.Front().Offset, l.End().Offset, l.End().Offset} }
+func (l *lane) bounds() Bounds { return Bounds{l.First(), l.stable(), l.End().Offset} }
 
 func (s *Shard) stream(id uint64) (*lane, error) {
 	q, err := s.find(id)
@@ -43,6 +43,15 @@ func (s *Shard) Bounds(id uint64) (Bounds, error) {
 // Read visits a stream's messages, from the one that contains offset, until visit returns false or it reaches what was
 // the end at the start. A message is valid only during its visit.
 func (s *Shard) Read(id, offset uint64, visit func(offset uint64, m message.Stored) (more bool)) (Bounds, error) {
+	return s.read(id, offset, false, visit)
+}
+
+// ReadCommitted is Read up to Bounds.Stable, with a gap in the place of each batch that was aborted.
+func (s *Shard) ReadCommitted(id, offset uint64, visit func(offset uint64, m message.Stored) (more bool)) (Bounds, error) {
+	return s.read(id, offset, true, visit)
+}
+
+func (s *Shard) read(id, offset uint64, committed bool, visit func(offset uint64, m message.Stored) (more bool)) (Bounds, error) {
 	s.lock()
 	defer s.unlock()
 	l, err := s.stream(id)
@@ -53,16 +62,25 @@ func (s *Shard) Read(id, offset uint64, visit func(offset uint64, m message.Stor
 	if offset < bounds.First || offset > bounds.Next {
 		return bounds, ErrOutOfRange
 	}
-	for at, more := l.locate(offset), true; more && at.Offset < bounds.Next && at.Position >= l.Front().Position; {
+	end := bounds.Next
+	if committed {
+		end = bounds.Stable
+	}
+	for more := true; more && offset < end && offset >= l.First(); {
+		at, aborted := l.locate(offset), l.owner.aborted // which goes with the block as it is now
 		peek := l.PlanPeek(backlog.Range{From: at.Position, To: math.MaxUint64}, false)
 		s.unlock()
 		err := peek.Run()
-		for i := 0; err == nil && more && i < len(peek.Items) && at.Offset < bounds.Next; i++ {
+		for i := 0; err == nil && more && i < len(peek.Items) && at.Offset < end; i++ {
 			m := message.Stored(peek.Items[i].Message)
-			if at.Offset+kafkabatch.Span(m) > offset {
-				more = visit(at.Offset, m)
+			next := at.After(kafkabatch.Span(m))
+			if next.Offset > offset {
+				if committed && aborted.has(at.Offset, m) {
+					m = kafkabatch.Gap(next.Offset-at.Offset, m.Time())
+				}
+				more, offset = visit(at.Offset, m), next.Offset
 			}
-			at = at.After(kafkabatch.Span(m))
+			at = next
 		}
 		peek.Close()
 		s.lock()
@@ -113,7 +131,7 @@ func (s *Shard) FindStamp(id uint64, time int64) (offset uint64, stamp int64, fo
 			if time == LatestStamp {
 				time = l.LatestStamp()
 			}
-			within = l.Stamped(time, from)
+			within = l.Stamped(time, max(from, l.First()))
 		}
 		s.unlock()
 		if within.From == within.To {
@@ -121,10 +139,10 @@ func (s *Shard) FindStamp(id uint64, time int64) (offset uint64, stamp int64, fo
 		}
 		var fault error
 		_, err = s.Read(id, within.From, func(at uint64, m message.Stored) bool {
-			found = kafkabatch.LatestTimestamp(m) >= time
+			found = !kafkabatch.IsBlank(m) && kafkabatch.LatestTimestamp(m) >= time
 			if found {
 				offset, stamp, fault = kafkabatch.FirstFrom(m, time)
-				offset += at
+				offset = max(at+offset, within.From) // the batch's first records may have been deleted
 			}
 			from = at + kafkabatch.Span(m)
 			return !found && from < within.To

@@ -95,6 +95,8 @@ func (s *Shard) define(q *liveQueue, definition *Definition) {
 	q.Definition, q.used, q.recent.Active, q.serving = definition, s.monotonic(), s.now(), true
 	if q.Stream != nil {
 		s.proposeExtentLimits(q)
+		q.cleaningPlan = nil // what was old enough may no longer be
+		s.watchForCleaning(q)
 	}
 	q.expireDedup(s.now())
 	q.maintained = q.needsMaintenance()

@@ -18,13 +18,25 @@ import (
 //	mark             queue | lane | position           the delivery mark: nothing from here on has been delivered
 //	note             queue | lane | position | returns | death reason | size of the body
 //	extent limits    queue | lane | bits of size | bits of time        makes the lane a stream
-//	trim             queue | lane | position | skew, unless it is 0    drops a stream's messages below the position
+//	trim             queue | lane | position | skew, unless it is 0    as first offset, by position; only in logs of earlier versions
+//	first offset     queue | offset                    drops a stream's records below it             in the manifest too
+//	clean            queue | to | tombstones below | aborted below | time          has each replica compact a stream
+//	cleaning         queue | the three offsets of clean | the same, as reached | first tombstone | (to | time) ...
+//	                                                                               in the manifest, and in a relocation
 //	append           as enqueue, for one stream        a Kafka batch; skipped if it is a repeat or out of sequence
 //	dedup            queue | time | id, 16 bytes                                   in the manifest too
 //	offset           queue | offset + 1, or 0 to remove it | time | group | metadata | perhaps a leader epoch      in the manifest too
 //	negative offset  as offset, with the offset negated                            in the manifest too
 //	group members    vhost | group | its state, or nothing to remove it            in the manifest too
 //	producer         queue | id | epoch | time | (sequence | count | offset) ...   in the manifest, and in a relocation
+//
+// These are for Kafka's transactions. All but the second are in the manifest too, and the last only there and in a relocation:
+//
+//	enlist           queue | producer | epoch | number | first offset | end        the two are equal if it has no record yet
+//	end transaction  queue | producer | epoch | number | whether it commits | time
+//	pending offset   queue | producer | number | a whole offset record
+//	transaction      vhost | transactional id | nothing to remove it, or the rest of a [Transaction]
+//	aborted          queue | blank offsets at the end | (producer | first offset | marker's offset | stable offset) ...
 //
 // A target is queue<<4 + flags | lane, unless it is 0. In a cluster there are also:
 //
@@ -71,6 +83,16 @@ const (
 	kindNegativeOffset record.Kind = 26
 	kindGroupMembers   record.Kind = 27
 	kindDropCopy       record.Kind = 33
+
+	kindFirstOffset    record.Kind = 34
+	kindClean          record.Kind = 35
+	kindCleaning       record.Kind = 36
+	kindEnlist         record.Kind = 37
+	kindEndTransaction record.Kind = 38
+	kindPendingOffset  record.Kind = 39
+	kindAborted        record.Kind = 40
+	kindTransaction    record.Kind = 41
+	lastKind                       = kindTransaction
 )
 
 // The flags of a target. They lie in its first byte, so that admit can set them in place.

@@ -20,10 +20,13 @@ func (s *Shard) capture() *backlog.Image {
 	for name, state := range s.groupMembers.applied {
 		own = appendGroupMembers(own, name, state)
 	}
+	for _, t := range s.transactions {
+		own = appendTransaction(own, t)
+	}
 	return s.store.Capture(s.appendSources(s.appendRelocations(own)))
 }
 
-// appendOwnState encodes what a queue has besides its backlogs: de-duplication ids, producers and committed offsets.
+// appendOwnState encodes what a queue has besides its backlogs: de-duplication ids, and its streamState.
 func (q *liveQueue) appendOwnState(image []byte) []byte {
 	for entry := range q.dedup.logged {
 		image = appendDedup(image, q.id, entry)
@@ -32,7 +35,10 @@ func (q *liveQueue) appendOwnState(image []byte) []byte {
 	for _, b := range q.offsets {
 		image = appendOffset(image, b)
 	}
-	return image
+	if l := q.streamLane(); l.IsStream() && l.First() > 0 {
+		image = record.AppendNumbers(image, kindFirstOffset, q.id, l.First())
+	}
+	return q.appendCleaning(q.appendAborted(q.appendEnlistments(image)))
 }
 
 // Restore loads a checkpoint.
@@ -50,6 +56,10 @@ func (s *Shard) Restore(at raftgroup.EntryID, image []byte) error {
 			return s.applyOffset(kind, s.ensure(fields.Uint()), fields)
 		case kindProducer:
 			return s.ensure(fields.Uint()).restoreProducer(fields)
+		case kindFirstOffset, kindCleaning, kindEnlist, kindPendingOffset, kindAborted:
+			return s.applyToStream(kind, s.ensure(fields.Uint()), fields)
+		case kindTransaction:
+			return s.applyTransaction(fields)
 		case kindSource:
 			return s.applySource(fields)
 		case kindRelocation:

@@ -26,6 +26,7 @@ type departure struct {
 	*Shard
 	id    uint64
 	state relocationState
+	begun bool // this call has begun the copy, rather than resumed it
 	// sealed says that the queue is dormant, and that batches for it wait; see handOver.
 	sealed bool
 	// handingOver says that it has been sealed, and counts in Shard.handovers until it has arrived.
@@ -171,7 +172,8 @@ func (d *departure) advance() (copied int64, _ error) {
 		return 0, err
 	}
 	switch chunk := d.options.Budget.copyChunk(); {
-	case q.relocation.number < d.state.number || q.relocation.stage != copying:
+	case q.relocation.number < d.state.number || q.relocation.stage != copying,
+		q.cleaning != nil && !d.begun: // what was copied before may be of another replica's compaction
 		d.begin(q)
 		return 0, nil
 	case q.takenByBroker == q.prepared && q.uncopiedBytes(chunk) <= chunk: // the mover must be able to ack what it has taken
@@ -198,4 +200,5 @@ func (d *departure) begin(q *liveQueue) {
 	}
 	d.proposeForward(d.state.to, opening)
 	d.enter(copying)
+	d.begun = true
 }

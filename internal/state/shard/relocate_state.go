@@ -132,7 +132,8 @@ func (s *Shard) dropOwnState(q *liveQueue) {
 	for group := range q.offsets {
 		s.removeOffset(q, group)
 	}
-	q.producers, q.dedup = nil, nil
+	q.streamState, q.dedup = streamState{}, nil
+	delete(s.enlistedStreams, q.id)
 }
 
 func (s *Shard) applyRelocateIn(q *liveQueue, fields *record.Reader) error {

@@ -86,6 +86,12 @@ type Shard struct {
 
 	groupMembers groupMembers
 
+	// Kafka's transactions, and compaction.
+	transactions    map[TransactionName]Transaction
+	enlistedStreams map[uint64]struct{} // those in which one is open
+	afterLogGap     bool                // see loggap.go
+	cleaner         cleaner
+
 	// In a cluster.
 	leadership      chan struct{}        // closed when this replica stops leading
 	sources         map[uint64]*source   // the senders of forwarded batches
@@ -134,6 +140,7 @@ func New(options Options) (*Shard, error) {
 	return &Shard{
 		options: options, store: store, timers: newTimers(), stalls: stalls{queues: map[*liveQueue]struct{}{}},
 		queues: map[uint64]*liveQueue{}, streamsByGroup: map[string]map[uint64]struct{}{},
+		transactions: map[TransactionName]Transaction{}, enlistedStreams: map[uint64]struct{}{}, cleaner: newCleaner(),
 		sources: map[uint64]*source{}, remoteConsumers: map[uint64]*Consumer{}, outboxes: map[uint32]struct{}{},
 		departures: map[uint64]*departure{}, copies: semaphore.NewWeighted(chunksAtOnce * options.Budget.copyChunk()),
 	}, nil
@@ -161,6 +168,7 @@ func (s *Shard) Close() {
 			s.applyDrop(q)
 		}
 	}
+	s.endPass()
 	s.store.Close()
 }
 

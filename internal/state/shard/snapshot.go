@@ -70,6 +70,7 @@ func (s *Shard) Replace(at raftgroup.EntryID, state []byte, moveIn func() error)
 	}
 	clear(s.sources)
 	s.groupMembers = groupMembers{}
+	clear(s.transactions)
 	s.store.Close()
 	s.unlock()
 	defer func() {

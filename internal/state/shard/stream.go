@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"math"
+
 	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
 	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/format/record"
@@ -25,6 +27,11 @@ func (s *Shard) proposeExtentLimits(q *liveQueue) {
 func (l *lane) appendToStream(stored message.Stored, shared *pack.Shared) {
 	q := l.owner
 	l.Record(stored, shared, kafkabatch.Span(stored), stored.Time(), kafkabatch.LatestTimestamp(stored))
+	q.blankAtEnd = 0
+	q.wakeReaders()
+}
+
+func (q *liveQueue) wakeReaders() {
 	q.wakePullers()
 	for c := q.caughtUp.first(); c != nil; c = q.caughtUp.first() {
 		q.caughtUp.remove(c)
@@ -40,18 +47,43 @@ func (s *Shard) enforceRetention(q *liveQueue) (next int64) {
 		return never
 	}
 	below, oldest := l.Surplus(q.Stream, s.now())
-	l.trimming = below != l.Front()
+	l.trimming = below.Offset > l.First()
 	if l.trimming {
-		numbers := []uint64{q.id, l.Lane, below.Position, below.Skew()}
-		if below.Skew() == 0 {
-			numbers = numbers[:3]
-		}
-		s.records = record.AppendNumbers(s.records, kindTrim, numbers...)
+		s.records = record.AppendNumbers(s.records, kindFirstOffset, q.id, below.Offset)
 	}
 	if l.trimming || q.Stream.MaxAge == backlog.Unlimited {
 		return never
 	}
 	return oldest + q.Stream.MaxAge + 1
+}
+
+func (s *Shard) applyFirstOffset(q *liveQueue, offset uint64) {
+	l := q.streamLane()
+	l.HideBefore(offset)
+	q.forgetAborted(l.First())
+	l.trimming = false
+	q.wakeReaders() // an open transaction may have lost its hold on them
+	s.wake(q)
+}
+
+// ToTheEnd stands for a stream's next offset.
+const ToTheEnd = math.MaxUint64
+
+// DeleteBefore proposes to drop a stream's records below an offset, and returns the first offset that it will have. Sync follows it.
+func (s *Shard) DeleteBefore(id, offset uint64) (first uint64, _ error) {
+	s.lock()
+	defer s.unlock()
+	l, err := s.stream(id)
+	switch {
+	case err != nil:
+		return 0, err
+	case offset == ToTheEnd:
+		offset = l.End().Offset
+	case offset > l.End().Offset:
+		return 0, ErrOutOfRange
+	}
+	s.records = record.AppendNumbers(s.records, kindFirstOffset, id, offset)
+	return max(offset, l.First()), nil
 }
 
 func (s *Shard) applyTrim(l *lane, fields *record.Reader) {

@@ -23,7 +23,8 @@ type Block struct {
 	data   []byte // from the buffer pool
 	slots  []byte // likewise: one for each index
 	shared []*Shared
-	base   int // the index of the first slot
+	base   int    // the index of the first slot
+	unused uint64 // see Writer.AddUnused
 }
 
 // A slot is a range of data, an index into shared, or, when zero, a hole.

@@ -13,9 +13,10 @@ import (
 //	block   | queue id | lane | first position | entry ... |
 //	entry   | holes before it | length<<1     | message         |     held in the block
 //	        | holes before it | length<<1 + 1 | offset of piece |     shared, earlier in the pack
+//	        | 0 | 0 | positions |                                         last, if compaction has left so many unused after it
 //
 // Numbers are varints, but for the little-endian checksum.
-var format = record.Format{Magic: "usagipak", Version: 2}
+var format = record.Format{Magic: "usagipak", Version: 3}
 
 const checksumSize = 4
 
@@ -56,13 +57,17 @@ func (b *Block) decode(at Location, span Span) error {
 		return record.ErrMalformed
 	}
 	for fields.Len() > 0 {
-		if b.count() == span.Count {
+		holes, tagged := fields.UpTo(span.Count), fields.UpTo(1<<31-1)
+		if holes == 0 && tagged == 0 {
+			b.unused = fields.Uint()
+			break
+		}
+		if b.count()+holes >= span.Count {
 			return record.ErrMalformed
 		}
-		for range fields.UpTo(span.Count - b.count() - 1) {
+		for range holes {
 			b.AppendHole()
 		}
-		tagged := fields.UpTo(1<<31 - 1)
 		length := tagged >> 1
 		if tagged&1 == 0 {
 			b.addSlot(slot{uint32(len(b.data) - fields.Len()), uint32(length)})

@@ -13,6 +13,7 @@ import (
 type Found struct {
 	Location
 	Span
+	Unused uint64 // see Writer.AddUnused
 }
 
 // Scan finds a pack's blocks when no manifest says where they are. A block has at most the given number of positions.
@@ -42,7 +43,7 @@ func (d *Dir) Scan(id uint64, positions int) (blocks []Found, _ error) {
 			span.Count--
 		}
 		if span.Count > 0 {
-			blocks = append(blocks, Found{at, span})
+			blocks = append(blocks, Found{at, span, b.unused})
 		}
 	}
 	return blocks, err

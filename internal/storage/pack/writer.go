@@ -93,6 +93,14 @@ func (w *Writer) Add(position uint64, message []byte, shared *Shared) {
 	w.block = record.AppendUint(record.AppendUint(w.block, uint64(len(message))<<1|1), uint64(offset))
 }
 
+// AddUnused notes that so many positions after the block's last message have no block of their own any more. Without a
+// manifest, that tells them from positions that are lost, or that an outdated block still has.
+func (w *Writer) AddUnused(positions uint64) {
+	if positions > 0 {
+		w.block = record.AppendUints(w.block, 0, 0, positions)
+	}
+}
+
 // EndBlock writes the block and says where it lies.
 func (w *Writer) EndBlock() Location { return w.piece(w.block) }
 

@@ -1,0 +1,28 @@
+package kafkabatch
+
+import "github.com/usagi-mq/usagi/internal/format/message"
+
+// IsTransactional says that the batch belongs to a transaction, as its records or its marker.
+func (b Batch) IsTransactional() bool { return b.attributes()&transactional != 0 }
+
+// IsMarker says that the batch is the end of a transaction. It takes an offset, but has nothing for an application.
+func (b Batch) IsMarker() bool { return b.attributes()&control != 0 }
+
+// Marker makes the stored message that ends a producer's transaction in one partition. Its one record is:
+//
+//	key    | version i16 | 0 to abort or 1 to commit, i16 |
+//	value  | version i16 | the coordinator's epoch i32    |
+func Marker(producer int64, epoch int16, commit bool, time int64) message.Stored {
+	r := record{time: time, key: make([]byte, 4), value: make([]byte, 6)}
+	if commit {
+		r.key[3] = 1
+	}
+	var made builder
+	b := Batch(made.add(nil, 0, &r))
+	made.finish(b)
+	be.PutUint16(b[attributesAt:], transactional|control)
+	be.PutUint64(b[producerAt:], uint64(producer))
+	be.PutUint16(b[epochAt:], uint16(epoch))
+	b.seal()
+	return b.store(time)
+}
