@@ -139,6 +139,7 @@ func (b *Broker) run() (err error) {
 	b.workers.Go(b.runMover)
 	b.workers.Go(b.deleteIdle)
 	b.workers.Go(b.storeQueuedEntries)
+	b.workers.Go(func() { b.catalog.StoreScramKeys(b.ctx) })
 	if b.events != nil {
 		b.workers.Go(b.events.run)
 	}
@@ -153,6 +154,11 @@ func (e SeedError) Unwrap() error { return e.error }
 func (b *Broker) seed() error {
 	if b.options.NoAudit {
 		if err := b.catalog.RecordSilence(); err != nil {
+			return err
+		}
+	}
+	if b.options.Scram {
+		if err := b.catalog.EnableScram(); err != nil {
 			return err
 		}
 	}

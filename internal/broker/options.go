@@ -40,6 +40,8 @@ type Options struct {
 	LoopbackUsers []string
 	// LoginBackends are asked about a login that the built-in ones refuse.
 	LoginBackends []auth.Backend
+	// Scram says that the node offers SCRAM, for which passwords need keys of their own.
+	Scram bool
 	// These five are as in [catalog.Options].
 	VhostDefaults   catalog.VhostDefaults
 	Limits          catalog.ClusterLimits

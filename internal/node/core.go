@@ -57,6 +57,7 @@ func open(settings config.Config, options Options, waiting func(reason string)) 
 				return fmt.Errorf("cannot set cluster_name: %w", err)
 			}
 		}
+		offerPasswords(b, settings)
 		return b.Catalog().IdentifyCluster()
 	})
 	if err != nil {
@@ -85,6 +86,7 @@ func coreOptions(settings config.Config, options Options, waiting func(reason st
 		FS: options.FS, DataDir: settings.DataDir, Logger: options.Logger, Name: settings.Name, Cluster: member, PeerCalls: admin.PeerCalls,
 		Starting: options.Starting,
 		Seed:     new(initialDefinitions(settings.Seed)), LoopbackUsers: settings.LoopbackUsers, LoginBackends: options.LoginBackends, Hashing: settings.Hashing,
+		Scram:   slices.ContainsFunc(settings.Listeners, func(l config.Listener) bool { return l.Protocol == config.Kafka }),
 		NoAudit: settings.Audit.Off, EventVhost: settings.Audit.EventVhost,
 		QueueType: settings.QueueType, ConsumerTimeout: settings.ConsumerTimeout,
 		VhostDefaults: vhostDefaults(settings.VhostDefaults), Interceptors: settings.Interceptors,
@@ -102,6 +104,15 @@ func initialDefinitions(seed config.Seed) catalog.Definitions {
 	p := &d.Grants[0].Permissions
 	p.Configure, p.Write, p.Read = *cmp.Or(seed.Configure, &p.Configure), *cmp.Or(seed.Write, &p.Write), *cmp.Or(seed.Read, &p.Read)
 	return d
+}
+
+// offerPasswords lets the users whose passwords are in the settings use SCRAM, even if they are older than the Kafka listener.
+func offerPasswords(b *broker.Broker, settings config.Config) {
+	first := initialDefinitions(settings.Seed).Users[0]
+	b.Catalog().OfferPassword(first.Name, first.Credential.Password)
+	for name, u := range settings.VhostDefaults.Users {
+		b.Catalog().OfferPassword(name, u.Password)
+	}
 }
 
 func textParameter(name, text string) catalog.Parameter {

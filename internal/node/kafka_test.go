@@ -11,11 +11,14 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/usagi-mq/usagi/internal/config"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 func (s *site) kafka(secure *tls.Config) *kgo.Client {
@@ -101,4 +104,64 @@ func TestAKafkaClientLogsInByItsCertificate(t *testing.T) {
 	s.admitsToKafka("app by ANONYMOUS", client(root))
 	s.start(settings, "ssl_options.verify = verify_peer").refusesKafka("add EXTERNAL to auth_mechanisms", app)
 	s.start(settings, "auth_mechanisms.1 = EXTERNAL").refusesKafka("gave no credentials", app) // nothing verifies it
+}
+
+func byScram(user, password string) kgo.Opt {
+	return kgo.SASL(scram.Auth{User: user, Pass: password}.AsSha512Mechanism())
+}
+
+func TestScramTakesAPasswordHoweverItCame(t *testing.T) {
+	const admin = "default_user = app\ndefault_pass = secret\npassword_hashing_module = rabbit_password_hashing_sha256"
+	const listener = "kafka.listeners.tcp.1 = " + anyPort
+	s := newSite(t).start(admin)
+	define := func(user, fields string) {
+		must(t, s.importText(`{"users":[{"name":"`+user+`",`+fields+`}],"permissions":[{"user":"`+user+`","vhost":"/","configure":"","write":"","read":""}]}`))
+	}
+	read := func(path string) string {
+		_, body, err := s.get(config.API, nil, "app:secret@", "/api/"+path)
+		must(t, err)
+		return body
+	}
+	define("hashed", `"password_hash":"`+catalog.PortableHash("one")+`"`)
+	if strings.Contains(read("definitions"), "scram") {
+		t.Error("a node with no Kafka listener has made keys")
+	}
+
+	s.start(admin, listener).admitsToKafka("app by SCRAM-SHA-512", nil, byScram("app", "secret"))
+	define("new", `"password":"two"`)
+	s.admitsToKafka("new by SCRAM-SHA-512", nil, byScram("new", "two"))
+	s.refusesKafka("has no SCRAM keys yet", nil, byScram("hashed", "one"))
+	_, err := s.dial("hashed:one", "", amqp.Config{})
+	must(t, err)
+	s.admitsToKafka("hashed by SCRAM-SHA-512", nil, byScram("hashed", "one"))
+	exported := read("definitions")
+	if strings.Contains(read("users"), "scram") {
+		t.Error("the list of users has their keys")
+	}
+
+	s = newSite(t).start(listener)
+	must(t, s.importText(exported))
+	s.admitsToKafka("hashed by SCRAM-SHA-512", nil, byScram("hashed", "one"))
+}
+
+func TestOnlyAnAdministratorWhoHasLoggedInSeesWhoHasScramKeys(t *testing.T) {
+	s := newSite(t).start(kafkaAsApp, "kafka.anonymous_user = app", "default_users.reader.password = one", "default_users.keyless.read = .*")
+	describe := func(login []kgo.Opt, names ...string) (kadm.DescribedUserSCRAMs, error) {
+		c, err := kadm.NewOptClient(append(login, kgo.SeedBrokers(s.address(config.Kafka, false)))...)
+		must(t, err)
+		defer c.Close()
+		return c.DescribeUserSCRAMs(t.Context(), names...)
+	}
+	for _, login := range [][]kgo.Opt{nil, {byScram("reader", "one")}} {
+		if got, err := describe(login); !errors.Is(err, kerr.ClusterAuthorizationFailed) {
+			t.Errorf("a stranger gets %v, %v", got, err)
+		}
+	}
+	app := []kgo.Opt{byScram("app", "secret")}
+	if got, err := describe(app); err != nil || len(got) != 2 || len(got["reader"].CredInfos) != 2 {
+		t.Errorf("all users are %v, %v", got, err)
+	}
+	if got, err := describe(app, "keyless", "app"); err != nil || !errors.Is(got["keyless"].Err, kerr.ResourceNotFound) || got["app"].Err != nil {
+		t.Errorf("two users are %v, %v", got, err)
+	}
 }

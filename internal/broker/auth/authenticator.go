@@ -116,6 +116,9 @@ func (a *Authenticator) allowsAddress(user, address string, proxied bool) bool {
 
 // Verify only asks the backends, for an operator who tests a password. It has no loopback rule, delay or count.
 func (a *Authenticator) Verify(c Credentials) (catalog.Principal, error) {
+	if c.verdict != nil {
+		return c.verdict.principal, c.verdict.refusal
+	}
 	var causes []string
 	for _, backend := range a.backends {
 		p, err := backend.Authenticate(a.ctx, c)

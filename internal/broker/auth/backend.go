@@ -18,6 +18,8 @@ type Credentials struct {
 	Address string
 	// Proxied says that a proxy has given the Address. Such a client is never taken to be on this machine.
 	Proxied bool
+
+	verdict *verdict // unless it is nil, there is no Password, and no backend is asked
 }
 
 // A Backend knows some users. It is asked once for each login, from many goroutines at a time.

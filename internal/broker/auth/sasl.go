@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"crypto"
 	"errors"
 	"fmt"
 	"strings"
@@ -15,13 +16,20 @@ const (
 	AMQPlain  = "AMQPLAIN"
 	External  = "EXTERNAL"
 	Anonymous = "ANONYMOUS"
+
+	ScramSHA256 = "SCRAM-SHA-256"
+	ScramSHA512 = "SCRAM-SHA-512"
 )
 
 // Mechanisms are all that an Exchange knows, by name. Each protocol chooses which of them it offers.
-var Mechanisms = map[string]Mechanism{Plain: readPlain, AMQPlain: readAMQPlain, External: readExternal, Anonymous: readAnonymous}
+var Mechanisms = map[string]Mechanism{
+	Plain: readPlain, AMQPlain: readAMQPlain, External: readExternal, Anonymous: readAnonymous,
+	ScramSHA256: readScramFirst(crypto.SHA256), ScramSHA512: readScramFirst(crypto.SHA512),
+}
 
 // A Mechanism reads one response of a client into the exchange's Credentials. If it needs another, it returns a
-// challenge for the client, and the function that reads the response to that.
+// challenge for the client, and the function that reads the response to that. A challenge without such a function is
+// its last word, for a client that is let in.
 type Mechanism func(e *Exchange, response []byte) (challenge []byte, next Mechanism, err error)
 
 // ErrMalformed refuses a response that its mechanism cannot read.
@@ -45,8 +53,8 @@ func (a *Authenticator) Begin(protocol, mechanism, address string) *Exchange {
 	return &Exchange{Credentials: Credentials{Protocol: protocol, Address: address}, authenticator: a, next: Mechanisms[mechanism]}
 }
 
-// Respond takes the client's next response. Unless the exchange is then done, the client must be sent the challenge.
-// An error ends it too.
+// Respond takes the client's next response. The client must be sent the challenge, which may be empty if the exchange is
+// then done. An error ends it too.
 func (e *Exchange) Respond(response []byte) (challenge []byte, done bool, err error) {
 	read := e.next
 	if read == nil {
@@ -63,7 +71,10 @@ func (e *Exchange) Respond(response []byte) (challenge []byte, done bool, err er
 		e.principal, err = e.authenticator.LogIn(e.Credentials)
 	}
 	e.Password = ""
-	return nil, true, err
+	if err != nil {
+		return nil, true, err
+	}
+	return challenge, true, nil
 }
 
 // Principal is who has logged in. It is the zero Principal until the exchange is done, and after a refusal.

@@ -71,6 +71,10 @@ func (e *Entry) User(name string) catalog.User {
 	case len(hash) > 0:
 		e.Fail("password", "and password_hash are both given: leave one out")
 	}
+	u.Credential.ScramKeys, err = base64.StdEncoding.DecodeString(strings.TrimSpace(e.Text("scram_keys")))
+	if err != nil {
+		e.Fail("scram_keys", "is not base64")
+	}
 	return u
 }
 

@@ -16,7 +16,7 @@ type Object = map[string]any
 // File returns the lists of a file that holds all of d.
 func File(d catalog.Definitions) Object {
 	return Object{
-		"users": Users(d), "vhosts": Each(d.Vhosts, vhostObject), "permissions": Each(d.Grants, Grant),
+		"users": exportedUsers(d), "vhosts": Each(d.Vhosts, vhostObject), "permissions": Each(d.Grants, Grant),
 		"topic_permissions": Each(d.TopicGrants, TopicGrant), "global_parameters": Each(d.Parameters, GlobalParameter),
 		"parameters": Parameters(d, OperatorPolicyComponent, LimitsComponent, ShovelComponent), "policies": Policies(d, false),
 		"exchanges": Each(d.Exchanges, exchange), "queues": Each(d.Queues, queueObject), "bindings": Each(d.Bindings, binding),
@@ -80,6 +80,20 @@ func Users(d catalog.Definitions) []apitypes.UserInfo {
 			PasswordHash: base64.StdEncoding.EncodeToString(u.Credential.Hash), Algorithm: hashingPrefix + u.Credential.Algorithm,
 		}
 	})
+}
+
+// An exportedUser has what the API's item leaves out. RabbitMQ ignores the field.
+type exportedUser struct {
+	apitypes.UserInfo
+	ScramKeys []byte `json:"scram_keys,omitempty"`
+}
+
+func exportedUsers(d catalog.Definitions) []exportedUser {
+	users := make([]exportedUser, len(d.Users))
+	for i, info := range Users(d) {
+		users[i] = exportedUser{info, d.Users[i].Credential.ScramKeys}
+	}
+	return users
 }
 
 // VhostMetadata converts a vhost's metadata, which may be nil.

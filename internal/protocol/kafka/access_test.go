@@ -70,7 +70,7 @@ func TestALoginOnceBegunMustBeFinished(t *testing.T) {
 	l.isHungUp()
 
 	l = s.dial()
-	refuses(t, "SCRAM", kerr.ErrorForCode(l.call(&kmsg.SASLHandshakeRequest{Mechanism: "SCRAM-SHA-256"}).(*kmsg.SASLHandshakeResponse).ErrorCode), kerr.UnsupportedSaslMechanism)
+	refuses(t, "Kerberos", kerr.ErrorForCode(l.call(&kmsg.SASLHandshakeRequest{Mechanism: "GSSAPI"}).(*kmsg.SASLHandshakeResponse).ErrorCode), kerr.UnsupportedSaslMechanism)
 
 	l = s.dial() // as before Kafka 1.0
 	l.call(&kmsg.SASLHandshakeRequest{Mechanism: auth.Plain})

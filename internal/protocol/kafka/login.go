@@ -22,17 +22,17 @@ import (
 )
 
 // mechanisms are those that a client may ask for.
-var mechanisms = []string{auth.Plain}
+var mechanisms = []string{auth.Plain, auth.ScramSHA256, auth.ScramSHA512}
 
 var errLoginNeeded = errors.New("the client gave no credentials: have it log in with SASL, or name the user of such clients " +
 	"in kafka.anonymous_user (USAGI_KAFKA_ANONYMOUS_USER); without that only one on loopback gets in, while guest has the default password")
 
 // login is how far a client has come in logging in.
 type login struct {
-	exchange *auth.Exchange // nil until a mechanism is chosen
-	bare     bool           // it sends its responses outside any request, as before Kafka 1.0
-	guest    bool           // it is guest because everybody knows that password
-	refused  error
+	exchange  *auth.Exchange // nil until a mechanism is chosen
+	bare      bool           // it sends its responses outside any request, as before Kafka 1.0
+	anonymous bool           // it has given no credentials
+	refused   error
 }
 
 // mechanismWithoutSASL is how the client logs in if it asks for no mechanism. It is empty if it cannot.
@@ -52,7 +52,7 @@ func (c *connection) certificate() *x509.Certificate {
 
 // isLoginNeeded reports that a client which came in without credentials can no longer do so.
 func (c *connection) isLoginNeeded() bool {
-	return c.guest && !c.broker.Catalog().HasPublicPassword(auth.Guest)
+	return c.anonymous && c.server.options.AnonymousUser == "" && !c.broker.Catalog().HasPublicPassword(auth.Guest)
 }
 
 func (c *connection) mayReadAll(topics []string) bool {
@@ -117,7 +117,7 @@ func (c *connection) logInWithoutSASL() error {
 	if mechanism == auth.External {
 		c.exchange.CertificateUser = o.CertificateUser(c.certificate())
 	} else {
-		c.exchange.AnonymousUser, c.guest = o.AnonymousUser, o.AnonymousUser == ""
+		c.exchange.AnonymousUser, c.anonymous = o.AnonymousUser, true
 	}
 	_, err := c.continueSASL(nil)
 	if err != nil && c.exchange.AnonymousUser != "" {
@@ -133,7 +133,7 @@ func (c *connection) chooseMechanism(r *kmsg.SASLHandshakeRequest, reply *kmsg.S
 		reply.ErrorCode = kerr.IllegalSaslState.Code
 	case !slices.Contains(mechanisms, r.Mechanism):
 		reply.ErrorCode = kerr.UnsupportedSaslMechanism.Code
-		c.refused = fmt.Errorf("the client asked for the mechanism %.32q, and there is only %s", r.Mechanism, strings.Join(mechanisms, " and "))
+		c.refused = fmt.Errorf("the client asked for the mechanism %.32q, and there are only %s", r.Mechanism, strings.Join(mechanisms, ", "))
 	default:
 		c.beginSASL(r.Mechanism)
 		c.bare = r.Version == 0
@@ -168,7 +168,10 @@ func (c *connection) continueSASL(response []byte) (challenge []byte, _ error) {
 	case err != nil || !done:
 		return challenge, err
 	}
-	return nil, c.openVhost(c.exchange.Principal())
+	if err := c.openVhost(c.exchange.Principal()); err != nil {
+		return nil, err
+	}
+	return challenge, nil
 }
 
 func (c *connection) openVhost(who catalog.Principal) error {

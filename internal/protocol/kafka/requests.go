@@ -23,6 +23,8 @@ func init() {
 		kmsg.SASLHandshake:    handledBy(1, (*connection).chooseMechanism),
 		kmsg.SASLAuthenticate: handledBy(2, (*connection).authenticate),
 
+		kmsg.DescribeUserSCRAMCredentials: handledBy(0, (*connection).describeScramUsers),
+
 		kmsg.Metadata:        handledBy(13, (*connection).metadata),
 		kmsg.DescribeCluster: handledBy(2, (*connection).describeCluster),
 		kmsg.InitProducerID:  handledBy(5, (*connection).initProducer),

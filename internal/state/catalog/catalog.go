@@ -63,10 +63,11 @@ type Catalog struct {
 	state   state         // guarded by lock
 	version atomic.Uint64 // advances with each change of state, so that readers can cache results
 
-	hashQueue      hashQueue
-	defaultSecrets map[string]func() (secret, error) // of the users among the VhostDefaults
-	activity       Activity
-	shovelsChanged chan struct{}
+	hashQueue        hashQueue
+	defaultSecrets   map[string]func() (secret, error) // of the users among the VhostDefaults
+	scramKeysLearned chan struct{}
+	activity         Activity
+	shovelsChanged   chan struct{}
 	clusterState
 }
 
@@ -79,7 +80,7 @@ func New(log Log, queues Queues, options Options) *Catalog {
 	c.catalog = c
 	c.lock.stripes = newStripes()
 	c.defaultSecrets = c.hashDefaultPasswords()
-	c.shovelsChanged = make(chan struct{}, 1)
+	c.shovelsChanged, c.scramKeysLearned = make(chan struct{}, 1), make(chan struct{}, 1)
 	c.remoteOwner = &Access{exclusive: map[*Queue]struct{}{}}
 	c.state.vhosts, c.state.users, c.state.parameters = map[string]*vhost{}, map[string]*user{}, map[string]string{}
 	c.version.Store(1) // so that zero can mean an empty cache

@@ -3,7 +3,10 @@ package catalog
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
@@ -144,15 +147,33 @@ func (c *Catalog) validate(d Definitions) (p prepared, _ error) {
 	}
 	p = prepared{map[*Credential]secret{}, map[string]Definitions{}}
 	return p, cmp.Or(
-		each(d.Users, User.String, func(u User) (err error) {
-			err = checkName("user", u.Name)
-			if err == nil && u.Credential != nil {
-				p.secrets[u.Credential], err = c.newSecret(u.Name, *u.Credential)
-			}
-			return err
-		}),
+		each(d.Users, User.String, func(u User) error { return checkName("user", u.Name) }),
+		c.prepareSecrets(d.Users, p.secrets),
 		each(d.Vhosts, Vhost.String, func(v Vhost) error { return c.prepareDefaults(v.Name, &p) }),
 	)
+}
+
+// prepareSecrets hashes passwords on half of the cores, since an import may have thousands, and messages need the rest.
+func (c *Catalog) prepareSecrets(users []User, into map[*Credential]secret) error {
+	secrets, errs := make([]secret, len(users)), make([]error, len(users))
+	var hashers errgroup.Group
+	hashers.SetLimit((runtime.GOMAXPROCS(0) + 1) / 2)
+	for i, u := range users {
+		if u.Credential != nil {
+			hashers.Go(func() error {
+				secrets[i], errs[i] = c.newSecret(u.Name, *u.Credential)
+				return nil
+			})
+		}
+	}
+	_ = hashers.Wait() // errs has the failures, in order
+	for i, u := range users {
+		if errs[i] != nil {
+			return fmt.Errorf("%s: %w", u, errs[i])
+		}
+		into[u.Credential] = secrets[i]
+	}
+	return nil
 }
 
 func (d Definitions) check() error {

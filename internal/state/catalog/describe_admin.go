@@ -47,6 +47,8 @@ func (d description) putUser(old, u *user) {
 		d.administer("user.password.cleared", "", u.name)
 	case old.hash != u.hash:
 		d.administer("user.password.changed", "", u.name)
+	case old.scramKeys != u.scramKeys && u.cache.scramKeys.Load() == nil: // imported, so nothing shows that they are the password's
+		d.administer("user.password.changed", "", u.name, "scram_keys", "added")
 	}
 	if !slices.Equal(cmp.Or(old, new(user)).tags, u.tags) {
 		tags := slices.Clone(u.tags)

@@ -11,7 +11,7 @@ import (
 
 // unseen is a slow hash of the password "right" as a restart leaves it, but of one round.
 func unseen() secret {
-	return secret{PBKDF2, hashPassword(PBKDF2, "\x00\x00\x00\x01sixteen bytes...", "right"), new(loginCache)}
+	return secret{algorithm: PBKDF2, hash: hashPassword(PBKDF2, "\x00\x00\x00\x01sixteen bytes...", "right"), cache: new(loginCache)}
 }
 
 // wantAnswer works through the queue until an attempt is answered, which may take so many hashes at most.

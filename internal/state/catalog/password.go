@@ -7,7 +7,6 @@ import (
 	_ "crypto/md5" // for RabbitMQ's hashes
 	"crypto/pbkdf2"
 	"crypto/rand"
-	"crypto/sha256"
 	"crypto/sha512"
 	"crypto/subtle"
 	"encoding/base64"
@@ -47,6 +46,8 @@ type Credential struct {
 	Password  string // is never returned
 	Algorithm string // if empty, the node's for a Password and SHA256 for a Hash
 	Hash      []byte
+	// ScramKeys, which may be empty, go with the Hash.
+	ScramKeys []byte
 	// MayBeUnusable accepts a Hash that no password can match, so that one stale user does not stop a whole import.
 	MayBeUnusable bool
 }
@@ -62,6 +63,7 @@ func (c *Credential) problem() string {
 // A secret is a hashed password.
 type secret struct {
 	algorithm, hash string
+	scramKeys       string // empty if there are none; see scram.go
 	cache           *loginCache
 }
 
@@ -70,16 +72,14 @@ type loginCache struct {
 	// fastDigest is a keyed digest of the right password, known once that has been seen, and never stored. With it, reconnects
 	// and polling need no slow hash, and a guesser cannot tie up the processor.
 	fastDigest atomic.Pointer[[]byte]
+	// scramKeys are those of the right password, if it has been seen while the secret had none.
+	scramKeys atomic.Pointer[string]
 	failures
 }
 
 var fastDigestKey = []byte(rand.Text())
 
-func fastDigestOf(password string) []byte {
-	mac := hmac.New(sha256.New, fastDigestKey)
-	mac.Write([]byte(password))
-	return mac.Sum(nil)
-}
+func fastDigestOf(password string) []byte { return Sign(crypto.SHA256, fastDigestKey, password) }
 
 func hashPassword(algorithm, salt, password string) string {
 	if algorithm == PBKDF2 {
@@ -99,8 +99,8 @@ func PortableHash(password string) string {
 	return base64.StdEncoding.EncodeToString([]byte(hashPassword(SHA256, string(salt), password)))
 }
 
-func (c *Catalog) newSecret(user string, given Credential) (secret, error) {
-	s := secret{cmp.Or(given.Algorithm, SHA256), string(given.Hash), new(loginCache)}
+func (c *Catalog) newSecret(user string, given Credential) (_ secret, err error) {
+	s := secret{algorithm: cmp.Or(given.Algorithm, SHA256), hash: string(given.Hash), cache: new(loginCache)}
 	if given.Password != "" && given.Algorithm == "" {
 		s.algorithm = cmp.Or(c.options.Hashing, PBKDF2)
 		if s.algorithm == PBKDF2 && given.Password == PublicPassword {
@@ -111,11 +111,12 @@ func (c *Catalog) newSecret(user string, given Credential) (secret, error) {
 		return s, refusal.New(refusal.Precondition, "%s", problem)
 	}
 	if given.Password == "" {
-		return s, nil
+		s.scramKeys, err = importedScramKeys(given)
+		return s, err
 	}
 	// Tools set the same password again and again. That must not look like a change, nor end the user's sessions.
 	if u := c.findUser(user); u != nil && u.algorithm == s.algorithm && u.hash != "" && u.problem() == "" && u.accepts(given.Password) {
-		return u.secret, nil
+		return c.withScramKeys(u.secret, given.Password), nil
 	}
 	salt := make([]byte, slowSalt)
 	rand.Read(salt)
@@ -126,7 +127,7 @@ func (c *Catalog) newSecret(user string, given Credential) (secret, error) {
 	}
 	s.hash = hashPassword(s.algorithm, string(salt), given.Password)
 	s.cache.fastDigest.Store(new(fastDigestOf(given.Password)))
-	return s, nil
+	return c.withScramKeys(s, given.Password), nil
 }
 
 // problem says what is wrong with the algorithm, or with the hash if there is one.

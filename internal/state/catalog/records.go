@@ -43,6 +43,8 @@ import (
 //	35 putAuditTrail     last id#; then for each of five kinds: dropped#, their last id#, their last time#, count#, that
 //	                     many of: id#, token#, actor#, action#, entry. Only in a snapshot
 //	36 placeQueue        of one that has moved: as 25, then moves#
+//	37 putScramKeys      user, the keys as in scram.go. A putUser takes them away
+//	38 enableScram       the key of the decoys
 //
 // Only a cluster has these:
 //
@@ -106,6 +108,8 @@ var kinds = [...]func() change{
 	34: func() change { return new(addAuditEntry) },
 	35: func() change { return new(putAuditTrail) },
 	36: func() change { return &placeQueue{Placement: Placement{Moves: 1}} },
+	37: func() change { return new(putScramKeys) },
+	38: func() change { return new(enableScram) },
 }
 
 type (
@@ -115,6 +119,8 @@ type (
 	deleteVhost     struct{ name string }
 	putUser         struct{ user }
 	deleteUser      struct{ name string }
+	putScramKeys    struct{ name, keys string }
+	enableScram     struct{ decoyKey string }
 	setPermissions  struct {
 		vhost, user string
 		permissions Permissions
@@ -313,6 +319,9 @@ func (ch *putUser) fields(c *codec) {
 	c.texts(&ch.name, &ch.algorithm, &ch.hash)
 	c.list(&ch.tags)
 }
+
+func (ch *putScramKeys) fields(c *codec) { c.texts(&ch.name, &ch.keys) }
+func (ch *enableScram) fields(c *codec)  { c.texts(&ch.decoyKey) }
 
 func (ch *setPermissions) fields(c *codec) {
 	c.texts(&ch.vhost, &ch.user, &ch.permissions.Configure, &ch.permissions.Write, &ch.permissions.Read)

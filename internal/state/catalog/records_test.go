@@ -24,6 +24,8 @@ var golden = []struct {
 	{&reserveQueueIDs{300}, "\x02\x02\x00\x00\x00\xac\x02"},
 	{&addVhost{"v"}, "\x03\x02\x00\x00\x00\x01v"},
 	{&putUser{user{"u", secret{algorithm: "sha256", hash: "h"}, []string{"s", "t"}, nil}}, "\x05\x10\x00\x00\x00\x01u\x06sha256\x01h\x02\x01s\x01t"},
+	{&putScramKeys{"u", "k"}, "\x25\x04\x00\x00\x00\x01u\x01k"},
+	{&enableScram{"k"}, "\x26\x02\x00\x00\x00\x01k"},
 	{&setPermissions{"v", "u", Permissions{"c", "w", "r"}}, "\x07\x0a\x00\x00\x00\x01v\x01u\x01c\x01w\x01r"},
 	{&addExchange{"v", ExchangeSpec{Name: "x", Type: "topic", Durable: true, AutoDelete: true, Arguments: table("k", true)}, nil, EffectivePolicy{}},
 		"\x09\x11\x00\x00\x00\x01v\x01x\x05topic\x01\x00" + goldenTable},

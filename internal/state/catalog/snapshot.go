@@ -23,7 +23,7 @@ func (c *Catalog) Snapshot() []byte {
 }
 
 // ranks has the kinds that do not sort by their own number. A stamp must come last.
-var ranks = map[record.Kind]record.Kind{26: 11, 27: 9, 29: 22, 32: 25, 33: 20, 35: 1}
+var ranks = map[record.Kind]record.Kind{26: 11, 27: 9, 29: 22, 32: 25, 33: 20, 35: 1, 37: 6, 38: 1}
 
 // Replace brings a node's catalog to another node's snapshot. What both have stays the same object, so
 // its clients notice nothing.
@@ -99,6 +99,9 @@ func (c *Catalog) loggedChanges() (changes []change) {
 		if s.seeded {
 			changes = append(changes, new(markSeeded))
 		}
+		if s.scramDecoyKey != "" {
+			changes = append(changes, &enableScram{s.scramDecoyKey})
+		}
 		if s.trail.LastID > 0 {
 			changes = append(changes, &putAuditTrail{s.trail.Clone()})
 		}
@@ -107,6 +110,9 @@ func (c *Catalog) loggedChanges() (changes []change) {
 		}
 		for _, u := range s.users {
 			changes = append(changes, &putUser{*u})
+			if u.scramKeys != "" {
+				changes = append(changes, &putScramKeys{u.name, u.scramKeys})
+			}
 			if len(u.limits) > 0 {
 				changes = append(changes, &limitUser{u.name, u.limits})
 			}

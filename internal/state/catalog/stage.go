@@ -151,13 +151,20 @@ func (s *stage) addUser(given User) error {
 		return err
 	}
 	if given.Credential != nil {
+		old := u.secret
 		u.secret = s.secrets[given.Credential]
+		if u.hash == old.hash { // an import of the same hash takes nothing away
+			u.scramKeys = cmp.Or(old.scramKeys, u.scramKeys)
+		}
 	}
 	if given.Tags != nil {
 		u.tags = slices.Clone(given.Tags)
 	}
 	s.users[u.name] = &u
 	s.plan.add(true, &putUser{u})
+	if u.scramKeys != "" {
+		s.plan.add(true, &putScramKeys{u.name, u.scramKeys})
+	}
 	return nil
 }
 

@@ -15,6 +15,7 @@ type state struct {
 	users          map[string]*user
 	parameters     map[string]string
 	trail          audit.Trail
+	scramDecoyKey  string // empty until SCRAM is enabled
 	seeded         bool
 	lastQueueID    uint64 // the highest that a logged queue ever had
 	lastLocalID    uint64 // the highest that any other has had; not durable
@@ -76,6 +77,7 @@ func (ch *limitVhost) apply(s *state) {
 
 func (ch *putUser) apply(s *state) {
 	u := ch.user
+	u.scramKeys = "" // they follow in a change of their own
 	if old := s.users[u.name]; old != nil {
 		u.limits = old.limits
 	}
@@ -84,6 +86,15 @@ func (ch *putUser) apply(s *state) {
 	}
 	s.users[u.name] = &u
 }
+
+func (ch *putScramKeys) apply(s *state) {
+	if old := s.users[ch.name]; old != nil {
+		u := *old
+		u.scramKeys, s.users[ch.name] = ch.keys, &u
+	}
+}
+
+func (ch *enableScram) apply(s *state) { s.scramDecoyKey = ch.decoyKey }
 
 func (ch *limitUser) apply(s *state) {
 	if old := s.users[ch.Name]; old != nil {

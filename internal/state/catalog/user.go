@@ -42,7 +42,8 @@ type user struct {
 }
 
 func (u *user) public() User {
-	return User{Name: u.name, Tags: append([]string{}, u.tags...), Credential: &Credential{Algorithm: u.algorithm, Hash: []byte(u.hash)}}
+	credential := &Credential{Algorithm: u.algorithm, Hash: []byte(u.hash), ScramKeys: []byte(u.knownScramKeys())}
+	return User{Name: u.name, Tags: append([]string{}, u.tags...), Credential: credential}
 }
 
 func (c *Catalog) findUser(name string) (u *user) {
@@ -126,6 +127,7 @@ func (c *Catalog) Authenticate(host, name, password string) (_ Principal, err er
 	if err != nil {
 		return Principal{}, refusal.New(refusal.Denied, "%v for user '%s'", err, name)
 	}
+	c.sawPassword(u, password)
 	return u.principal(), nil
 }
 
