@@ -243,6 +243,5 @@ func (b *builder) finish(buf []byte) {
 	b.count = 0
 }
 
-// noEpoch is a leader epoch of -1. It keeps clients from asking whether a new leader has truncated the log, which never
-// happens here.
+// noEpoch is a leader epoch of -1. A batch is given its partition's only as it is fetched.
 const noEpoch = 1<<32 - 1

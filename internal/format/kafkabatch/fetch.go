@@ -18,6 +18,8 @@ type Writer struct {
 	// the client would otherwise be stuck.
 	Limit      int
 	AtLeastOne bool
+	// LeaderEpoch is given to every batch.
+	LeaderEpoch int32
 	// Count is how many records it has been given.
 	Count int
 
@@ -41,6 +43,9 @@ func (w *Writer) Bytes() []byte {
 	w.buf, w.gap = append(w.buf, w.gap...), nil
 	if w.buf == nil {
 		return []byte{}
+	}
+	for rest := w.buf; w.Magic == magic && len(rest) > 0; rest = rest[leaderEpochAt+be.Uint32(rest[lengthAt:]):] {
+		be.PutUint32(rest[leaderEpochAt:], uint32(w.LeaderEpoch)) // which the checksum does not cover
 	}
 	return w.buf
 }
@@ -82,7 +87,6 @@ func (w *Writer) Add(offset uint64, m message.Stored) (fitted bool, err error) {
 	start := len(w.buf)
 	w.buf = append(w.buf, batch...)
 	be.PutUint64(w.buf[start:], offset)
-	be.PutUint32(w.buf[start+leaderEpochAt:], noEpoch)
 	end := offset + Span(m)
 	if !batch.IsMarker() {
 		w.Count += min(int(end-w.Next), batch.Count())

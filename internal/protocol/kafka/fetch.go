@@ -234,15 +234,18 @@ func (f *fetch) read(p *partitionFetch) error {
 		return shard.ErrNoQueue
 	}
 	before, allowance := p.Len(), int(asked.maxBytes)
-	p.shard, p.stream = led.shard, led.stream
+	p.shard, p.stream, p.LeaderEpoch = led.shard, led.stream, led.epoch
 	p.Limit, p.AtLeastOne = min(allowance, before+f.room), f.bytes == 0
 	if p.Limit <= before && !p.AtLeastOne {
 		p.bounds, err = p.shard.Bounds(p.stream)
 		p.cutShort = p.Next != p.bounds.Next
 		return err
 	}
-	fitted, fault := true, error(nil)
-	p.bounds, err = p.shard.Read(p.stream, p.Next, func(offset uint64, m message.Stored) bool {
+	read, fitted, fault := p.shard.Read, true, error(nil)
+	if f.session.isolation == readCommitted {
+		read = p.shard.ReadCommitted
+	}
+	p.bounds, err = read(p.stream, p.Next, func(offset uint64, m message.Stored) bool {
 		fitted, fault = p.Add(offset, m)
 		return fitted
 	})
