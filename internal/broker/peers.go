@@ -34,6 +34,7 @@ func (b *Broker) servePeers() {
 		pingCall, addressCall, replyService, usageCall, shovelsCall, stayingCall,
 		topicMissesCall,
 		statsCall, stateCall, headsCall, inspectStreamsCall, lastLengthsCall, lossesCall, historyCall,
+		surveyCall,
 		readOffsetsCall, commitOffsetsCall, readGroupsCall, removeGroupsCall,
 	}
 	for _, call := range append(own, b.options.PeerCalls...) {

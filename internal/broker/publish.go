@@ -18,7 +18,7 @@ const (
 )
 
 // Publish checks and routes a message, adds a copy of it to a batch, and reports whether it has
-// anywhere to go. It sets the message's time, publisher and extras, and takes the BCC header out of it.
+// anywhere to go. It sets the message's time, publisher and extras, and takes out the BCC header and one that chose a partition.
 // Interceptors change its properties too, which are then valid until the next call.
 // If a full queue refuses the message, Submit will name it by token. The caller has admitted it: see admission.go.
 func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.Properties, token uint64) (routed bool, err error) {
@@ -31,6 +31,10 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 	queues, err := c.router.Route(m.Exchange, m.Key, properties.Headers, m.Properties)
 	if err != nil {
 		return false, err
+	}
+	if c.router.Pinned() {
+		properties.Headers = properties.Headers.Without(message.KafkaPartition)
+		m.Properties = message.WithoutHeader(m.Properties, message.KafkaPartition)
 	}
 	if batch.time == 0 || batch.Transaction || c.publisher == 0 {
 		if batch.time == 0 {

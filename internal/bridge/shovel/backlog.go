@@ -3,10 +3,13 @@ package shovel
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
+	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 // countTimeout bounds an attempt to count a queue on another broker.
@@ -21,8 +24,8 @@ type remoteLength struct {
 }
 
 // Backlog is how many messages wait for a shovel in its source, including those that it has taken but not forwarded, of
-// which the caller passes the number as pending. Another broker is asked on a separate connection, unless it has been
-// asked after since, and the reply is awaited only until ctx ends. Streams on another broker cannot be counted.
+// which the caller passes the number as pending. In a stream it counts offsets, from the next message on. Another broker is asked on a
+// separate connection, unless it has been asked after since, and the reply is awaited only until ctx ends. RabbitMQ's streams cannot be counted.
 func (sup *Supervisor) Backlog(ctx context.Context, s catalog.Shovel, pending int, since time.Time) (backlog int, known bool) {
 	sup.mu.Lock()
 	e := sup.entryLocked(s)
@@ -33,10 +36,13 @@ func (sup *Supervisor) Backlog(ctx context.Context, s catalog.Shovel, pending in
 		return 0, false
 	}
 	name := cmp.Or(spec.Source.Queue, s.OwnQueue())
-	if uri := spec.Source.URIs[0]; uri.Local() {
-		return sup.localBacklog(s, sup.catalog.Queue(uri.Vhost, name), since)
+	if uri := spec.Source.URIs[0]; uri.Local() && spec.Source.Topic != "" {
+		topic, _ := sup.catalog.Topic(uri.Vhost, spec.Source.Topic)
+		return sup.localStreamBacklog(ctx, s, topic.Partitions)
+	} else if uri.Local() {
+		return sup.localBacklog(ctx, s, sup.catalog.Queue(uri.Vhost, name), since)
 	}
-	if isStream := s.Placed || s.Since != 0; isStream || !allowed {
+	if !allowed || s.Since != 0 && !s.Placed {
 		return 0, false
 	}
 	length := sup.countRemote(s, spec, name, since)
@@ -46,21 +52,58 @@ func (sup *Supervisor) Backlog(ctx context.Context, s catalog.Shovel, pending in
 	}
 	select {
 	case <-length.done:
+		if readsStreams(s) {
+			return length.ready, length.err == nil
+		}
 		return length.ready + pending, length.err == nil
 	default:
 		return 0, false
 	}
 }
 
-func (sup *Supervisor) localBacklog(s catalog.Shovel, q *catalog.Queue, since time.Time) (backlog int, known bool) {
+func readsStreams(s catalog.Shovel) bool { return s.Placed || s.Partitions != nil }
+
+// storedOffsets returns how far a shovel has read each of its source's streams.
+func storedOffsets(s catalog.Shovel, streams int) []uint64 {
+	offsets := make([]uint64, streams)
+	for n := range offsets {
+		if n < len(s.Partitions) {
+			offsets[n] = s.Partitions[n].Offset
+		} else {
+			offsets[n] = s.Offset
+		}
+	}
+	return offsets
+}
+
+func backlogOf(streams []apitypes.SurveyedStream) (backlog int) {
+	for _, stream := range streams {
+		backlog += stream.Backlog()
+	}
+	return backlog
+}
+
+func (sup *Supervisor) localBacklog(ctx context.Context, s catalog.Shovel, q *catalog.Queue, since time.Time) (backlog int, known bool) {
 	if q == nil {
 		return 0, true
 	}
-	state, _ := sup.broker.InspectSince(q, since)
 	if q.Type() == catalog.Stream {
-		return int(state.NextOffset - min(max(s.Offset, state.FirstOffset), state.NextOffset)), s.Placed && !state.Away
+		return sup.localStreamBacklog(ctx, s, []*catalog.Queue{q})
 	}
+	state, _ := sup.broker.InspectSince(q, since)
 	return state.Length(), !state.Away
+}
+
+func (sup *Supervisor) localStreamBacklog(ctx context.Context, s catalog.Shovel, streams []*catalog.Queue) (backlog int, known bool) {
+	if !readsStreams(s) || slices.Contains(streams, nil) {
+		return 0, false
+	}
+	var starts []shard.Cursor
+	for _, offset := range storedOffsets(s, len(streams)) {
+		starts = append(starts, shard.Cursor{Start: shard.AtOffset, Offset: offset})
+	}
+	found, err := sup.broker.Survey(ctx, streams, starts)
+	return backlogOf(found), err == nil
 }
 
 func (sup *Supervisor) countRemote(s catalog.Shovel, spec definitions.Shovel, queue string, since time.Time) *remoteLength {
@@ -79,7 +122,7 @@ func (sup *Supervisor) countRemote(s catalog.Shovel, spec definitions.Shovel, qu
 	return length
 }
 
-// countReady counts a queue at the source, with a runner that is made for this alone and then stopped.
+// countReady counts a queue, a stream or a topic at the source, with a runner that is made for this alone and then stopped.
 func (r *runner) countReady(queue string) (int, error) {
 	defer r.stop()
 	defer time.AfterFunc(countTimeout, r.stop).Stop()
@@ -88,6 +131,14 @@ func (r *runner) countReady(queue string) (int, error) {
 		return 0, err
 	}
 	defer ep.close()
+	if from := r.spec.Source; readsStreams(r.shovel) || from.Topic != "" {
+		shape, err := ep.describe(from)
+		if err != nil {
+			return 0, err
+		}
+		streams, err := ep.survey(from, storedOffsets(r.shovel, shape.Partitions), nil)
+		return backlogOf(streams), err
+	}
 	found, err := ep.inspect(queue)
 	if err != nil {
 		return 0, err

@@ -19,15 +19,16 @@ type destination struct {
 	idle, outbox chan []byte
 	// rejectsWhenFull says that it is known to nack when it is full.
 	rejectsWhenFull bool
+	plain           bool // its topic is a single stream, with no exchange
 }
 
-func (r *runner) openDestination(ctx context.Context) (*destination, error) {
+func (r *runner) openDestination(ctx context.Context, from *source) (*destination, error) {
 	ep, err := r.connect(ctx, r.spec.Destination, "destination")
 	if err != nil {
 		return nil, err
 	}
 	d := &destination{endpoint: ep, idle: make(chan []byte, 1), outbox: make(chan []byte, 1)}
-	if err := d.prepare(r); err != nil {
+	if err := d.prepare(r, from); err != nil {
 		ep.close()
 		return nil, ep.wrap(err)
 	}
@@ -36,8 +37,12 @@ func (r *runner) openDestination(ctx context.Context) (*destination, error) {
 	return d, nil
 }
 
-func (d *destination) prepare(r *runner) error {
+func (d *destination) prepare(r *runner, from *source) error {
 	switch to := r.spec.Destination; {
+	case to.Topic != "":
+		if err := d.ensureTopic(to, from.topic); err != nil {
+			return err
+		}
 	case to.Queue != "":
 		if _, _, err := d.ensureQueue(to); err != nil {
 			return err

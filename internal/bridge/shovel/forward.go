@@ -63,8 +63,12 @@ const (
 
 // forward returns when the destination fails, the context ends, or the shovel has finished.
 func (r *runner) forward(ctx context.Context, from *source, to *destination) error {
-	p := &pump{runner: r, from: from, to: to, composer: r.newComposer(from, to.endpoint), proven: map[route]bool{}, heldUp: len(from.held) > 0}
+	p := &pump{runner: r, from: from, to: to, composer: r.newComposer(from, to), proven: map[route]bool{}, heldUp: len(from.held) > 0}
 	var stopDeadline <-chan time.Time
+	var reviews <-chan time.Time
+	if from.surveyed {
+		reviews = time.Tick(reviewEvery)
+	}
 	for stop := ctx.Done(); !r.finished(); {
 		if len(p.sent) == 0 && (p.halted || stop == nil && from.drained()) {
 			break
@@ -97,6 +101,8 @@ func (r *runner) forward(ctx context.Context, from *source, to *destination) err
 			if from.shouldSpoolFirst() && (p.alarm || p.retry > firstRetry) { // a crash now would put it behind the others
 				return to.wrap(errors.New("it does not take the next message"))
 			}
+		case <-reviews:
+			from.reviewStreams()
 		case <-p.retryTimer:
 			p.retryTimer = nil
 		case <-stop:
@@ -161,6 +167,9 @@ func (p *pump) handle(method amqpwire.Method) error {
 		p.suspectAllSent()
 		if name := p.spec.Destination.Queue; name != "" {
 			return p.to.wrap(fmt.Errorf("queue '%s' has been deleted", name))
+		}
+		if name := p.spec.Destination.Topic; name != "" {
+			return p.to.wrap(fmt.Errorf("topic '%s' has been deleted", name))
 		}
 		return p.to.wrap(fmt.Errorf("exchange '%s' routes the key '%s' to no queue: bind one, or give it an alternate exchange", m.Exchange, m.Key))
 	}

@@ -36,6 +36,9 @@ type heldMessage struct {
 	parsed   message.Properties
 	parsedOK bool
 	returns  int64 // how often it has been requeued, if its queue counts that
+	// partition is the one that it is from, if the source is a topic. hasOffset says that its Offset is known.
+	partition int
+	hasOffset bool
 
 	spoolFailed bool // an attempt to spool it has failed
 	suspect     bool // it was in flight when the destination refused one
@@ -62,8 +65,8 @@ type route struct{ exchange, key, user string }
 
 func (r *runner) routeOf(msg *heldMessage) route {
 	to := &r.spec.Destination
-	if to.Queue != "" {
-		return route{"", to.Queue, string(msg.parsed.UserID)}
+	if to.Queue != "" || to.Topic != "" {
+		return route{to.Topic, to.Queue, string(msg.parsed.UserID)}
 	}
 	return route{valueOr(to.Exchange, string(msg.Exchange)), valueOr(to.Key, string(msg.Key)), string(msg.parsed.UserID)}
 }
@@ -85,14 +88,22 @@ type composer struct {
 	fromUsagi     bool
 	// carriesKeys says that any message may be read as a Kafka record at both ends, with its routing key as its key.
 	carriesKeys bool
+	// choosesPartition says that each message goes to the partition that has the number of its own.
+	choosesPartition bool
+	scratch          []byte
 }
 
-func (r *runner) newComposer(from *source, to *endpoint) *composer {
+func (r *runner) newComposer(from *source, to *destination) *composer {
 	c := &composer{runner: r, self: to.uri.User, fromUsagi: from.isUsagi() && !from.fromSpool, carriesKeys: from.stream && from.isUsagi() && to.isUsagi()}
 	if to.uri.Local() {
 		c.self = r.shovel.Definer.Name
 	}
 	end := r.spec.Destination
+	if end.Topic != "" && to.plain {
+		end.Queue = end.Topic
+	} else if end.Topic != "" {
+		end.Exchange, c.choosesPartition = &end.Topic, true
+	}
 	if end.Queue != "" {
 		end.Exchange, end.Key = new(""), &end.Queue
 	}
@@ -115,8 +126,17 @@ func (r *runner) newComposer(from *source, to *endpoint) *composer {
 	return c
 }
 
-// compose does not modify the held message, which may be sent again.
+// compose does not modify the held message, which may be sent again. The result is valid until the next call.
 func (c *composer) compose(msg *heldMessage) message.Portable {
+	m := c.edit(msg)
+	if c.choosesPartition {
+		c.scratch = message.AppendWithNumber(c.scratch[:0], m.Properties, message.KafkaPartition, int64(msg.partition))
+		m.Properties = c.scratch
+	}
+	return m
+}
+
+func (c *composer) edit(msg *heldMessage) message.Portable {
 	m := msg.Portable
 	if c.exchange != nil {
 		m.Exchange = c.exchange
@@ -149,7 +169,7 @@ func (c *composer) compose(msg *heldMessage) message.Portable {
 
 func (c *composer) headersOf(msg *heldMessage) (headers fieldtable.Table, edited bool) {
 	headers = msg.parsed.Headers
-	isRecord := kafkabatch.IsRecord(headers)
+	isRecord := c.copiesTopic() || kafkabatch.IsRecord(headers)
 	for name := range headers.All() {
 		edited = edited || c.mustNeutralize(name, msg, isRecord)
 	}
@@ -180,6 +200,8 @@ func (c *composer) mustNeutralize(name []byte, msg *heldMessage, isRecord bool) 
 		return isRecord || c.key != nil
 	case "BCC":
 		return isRecord
+	case message.KafkaPartition: // which a message keeps if it has come by way of another exchange
+		return c.choosesPartition
 	case "x-deliver-after":
 		return isRecord || c.fromUsagi || msg.badDelay
 	case "x-deliver-at":

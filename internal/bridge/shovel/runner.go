@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,17 +40,19 @@ type runner struct {
 	hidesUsers bool
 	pending    atomic.Int64
 
-	mu       sync.Mutex
-	progress catalog.Progress
-	status   apitypes.ShovelStatus
-	uris     map[string]string // those in use, by field
-	samples  []sample
+	mu         sync.Mutex
+	progress   catalog.Progress
+	partitions []catalog.Progress // of a topic
+	status     apitypes.ShovelStatus
+	uris       map[string]string // those in use, by field
+	samples    []sample
 }
 
 func newRunner(sup *Supervisor, s catalog.Shovel, spec definitions.Shovel) *runner {
 	r := &runner{
 		supervisor: sup, shovel: s, spec: spec, logger: sup.options.Logger.With("shovel", s.Name, "vhost", s.Vhost), progress: s.Progress,
-		status: apitypes.ShovelStatus{State: apitypes.ShovelStarting, Since: time.Now().UnixMilli()}, uris: map[string]string{},
+		partitions: slices.Clone(s.Partitions),
+		status:     apitypes.ShovelStatus{State: apitypes.ShovelStarting, Since: time.Now().UnixMilli()}, uris: map[string]string{},
 		samples: []sample{{at: time.Now()}},
 	}
 	r.ctx, r.stop = context.WithCancel(sup.ctx)
@@ -88,13 +91,15 @@ func (r *runner) run() {
 				break
 			}
 		}
-		if errors.Is(err, errNextSource) {
+		if errors.Is(err, errResized) {
+			r.logger.Info("shovel connects again: " + errResized.Error())
+		} else if errors.Is(err, errNextSource) {
 			clock.Pause(r.ctx, reconcileEvery) // another node may still hold the spooled message
 		} else if errors.Is(err, errGivenUp) || !r.backOff(r.ctx, err) {
 			<-r.ctx.Done()
 		}
 	}
-	if now, redefined := r.supervisor.catalog.Shovel(r.shovel.Vhost, r.shovel.Name); now.Lineage != r.shovel.Lineage && r.spec.Source.Queue == "" {
+	if now, redefined := r.supervisor.catalog.Shovel(r.shovel.Vhost, r.shovel.Name); now.Lineage != r.shovel.Lineage && r.spec.Source.Exchange != nil {
 		r.supervisor.workers.Go(func() { r.retireOwnQueue(redefined) })
 	}
 }
@@ -131,7 +136,7 @@ func (r *runner) session() error {
 }
 
 func (r *runner) deliver(ctx context.Context, from *source) error {
-	to, err := r.openDestination(ctx)
+	to, err := r.openDestination(ctx, from)
 	if err != nil {
 		return err
 	}

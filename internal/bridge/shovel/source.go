@@ -14,6 +14,7 @@ import (
 	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -37,9 +38,13 @@ type source struct {
 	queue     *amqpwire.QueueDeclareOk
 	stream    bool
 	fromSpool bool // it reads the spool, and not the shovel's real source
-	// rereads says that the first delivery should be the last that was forwarded from the stream.
-	rereads bool
-	// replaced says that it was not, so that none of the deliveries is wanted.
+
+	topic   apitypes.Survey // as it was when the session began, if the source is one
+	readers []reader        // of its partitions, or of its one stream
+	// surveyed says that its streams are a usagi's, and stopsAtEnd that they are read only as far as they once reached.
+	surveyed, stopsAtEnd bool
+	watch                watch
+	// replaced says that a stream has been made anew, so that none of the deliveries is wanted.
 	replaced bool
 
 	inbox chan *heldMessage
@@ -78,6 +83,9 @@ func (r *runner) newSource(ep *endpoint, end context.CancelCauseFunc) *source {
 // prepare does what need not wait for the destination. Consuming from a shared queue must wait, since other consumers
 // may want its messages.
 func (s *source) prepare(ctx context.Context) (err error) {
+	if s.runner.copiesTopic() {
+		return s.openTopic()
+	}
 	if s.runner.spec.Source.Queue == "" {
 		if err := s.bindOwnQueue(); err != nil {
 			return err
@@ -143,11 +151,8 @@ func (s *source) consume(arguments fieldtable.Table) error {
 	if r.finished() {
 		return nil
 	}
-	if _, given := arguments.Get(consumerTimeout); !given {
-		arguments = arguments.With(consumerTimeout, fieldtable.Int64(math.MaxUint32))
-	}
 	s.window = window{
-		consume:      amqpwire.BasicConsume{Queue: s.queue.Queue, ConsumerTag: fmt.Sprintf("shovel.%.48s", r.shovel.Name), Arguments: arguments},
+		consume:      amqpwire.BasicConsume{Queue: s.queue.Queue, ConsumerTag: fmt.Sprintf("shovel.%.48s", r.shovel.Name), Arguments: withoutTimeout(arguments)},
 		limitReturns: s.countsReturns(), maxPrefetch: uint64(r.spec.Prefetch),
 	}
 	if !s.stream {
@@ -168,18 +173,51 @@ func (s *source) consume(arguments fieldtable.Table) error {
 	}
 	s.Listen(s.receive, func(err error) { s.end(s.wrap(err)) })
 	go s.runTicks()
+	if len(s.readers) > 1 {
+		return s.Send(s.otherConsumers()...)
+	}
 	return nil
+}
+
+// withoutTimeout lets a consumer hold messages for as long as it must, unless the definition says otherwise.
+func withoutTimeout(arguments fieldtable.Table) fieldtable.Table {
+	if _, given := arguments.Get(consumerTimeout); given {
+		return arguments
+	}
+	return arguments.With(consumerTimeout, fieldtable.Int64(math.MaxUint32))
 }
 
 func (s *source) receive(m amqpwire.Method) {
 	switch m := m.(type) {
 	case *amqpclient.Delivery:
-		s.admit(newHeldMessage(m))
+		s.receiveDelivery(m)
 	case *amqpwire.BasicGetEmpty:
 		s.end(errNextSource)
 	case *amqpwire.BasicCancel:
 		s.end(s.wrap(errors.New("the broker has cancelled the consumer: was its queue deleted?")))
 	}
+}
+
+func (s *source) receiveDelivery(d *amqpclient.Delivery) {
+	if s.surveyed && d.Tag == 0 { // the reply to a survey, which keeps its place among the messages
+		select {
+		case s.inbox <- &heldMessage{Delivery: d}:
+		case <-s.Closing():
+		}
+		return
+	}
+	msg, valid := newHeldMessage(d), true
+	if s.runner.copiesTopic() {
+		msg.partition, valid = s.partitionOf(d)
+	}
+	if !valid {
+		s.end(s.wrap(s.Unexpected(d)))
+		return
+	}
+	if s.stream {
+		msg.Offset, msg.hasOffset = offsetOf(d)
+	}
+	s.admit(msg)
 }
 
 func (s *source) admit(msg *heldMessage) {
@@ -188,8 +226,8 @@ func (s *source) admit(msg *heldMessage) {
 	s.notePendingLocked()
 	s.mu.Unlock()
 	if s.stream && kafkabatch.IsCut(msg.parsed.Headers) {
-		offset, _ := offsetOf(msg.Delivery)
-		s.runner.logger.Error("a record has more key and headers than AMQP can carry, and goes on without some", "offset", offset)
+		s.runner.logger.Error("a record has more key and headers than AMQP can carry, and goes on without some",
+			"stream", s.streamName(msg.partition), "offset", msg.Offset)
 	}
 	s.bytes.Add(int64(msg.Size()))
 	select {
@@ -250,14 +288,19 @@ func (s *source) drained() bool {
 
 // wantsMore says whether to take another message from the inbox.
 func (s *source) wantsMore() bool {
+	if s.stream && len(s.held) >= s.runner.spec.Prefetch { // which the source applies to each of a topic's partitions
+		return false
+	}
 	p := s.runner.currentProgress()
-	return !p.Counted || uint64(len(s.held)) < p.Left
+	return !p.Counted || s.stopsAtEnd || uint64(len(s.held)) < p.Left
 }
 
 // takeArrivals holds a message that has come from the inbox, and any others that are waiting there.
 func (s *source) takeArrivals(msg *heldMessage) {
 	for {
-		if !s.stream || s.checkOffset(msg) {
+		if s.surveyed && msg.Tag == 0 {
+			s.takeSurvey(msg.Delivery)
+		} else if !s.stream || s.checkOffset(msg) {
 			s.held = append(s.held, msg)
 		}
 		if len(s.inbox) == 0 || !s.wantsMore() {
@@ -273,9 +316,9 @@ func (s *source) settle(count int) {
 	r.mu.Lock()
 	r.status.Forwarded += uint64(count)
 	if s.stream {
-		s.advancePast(&r.progress.Position, s.held[count-1])
+		s.advancePastLocked(s.held[:count])
 	}
-	if r.progress.Counted {
+	if r.progress.Counted && !s.stopsAtEnd {
 		r.progress.Left -= uint64(count)
 	}
 	r.mu.Unlock()
@@ -296,6 +339,10 @@ func (s *source) release(messages ...*heldMessage) {
 	}
 	last := messages[len(messages)-1]
 	s.updateWindow(func(w *window) []amqpwire.Method { return w.confirm(last.Tag, bytes, last.returns) })
+	s.free(bytes)
+}
+
+func (s *source) free(bytes int64) {
 	s.bytes.Add(-bytes)
 	notify.Signal(s.room)
 }

@@ -54,6 +54,7 @@ func (sup *Supervisor) describe(s catalog.Shovel, e *entry) apitypes.ShovelStatu
 		r.mu.Unlock()
 		status.Pending = int(r.pending.Load())
 	}
+	status.Partitions = len(s.Partitions)
 	status.Vhost, status.Name, status.Definer, status.Node, status.Fields = s.Vhost, s.Name, s.Definer.Name, node, fields
 	status.Remaining, status.Offset = -1, -1
 	if progress.Counted {
@@ -94,6 +95,14 @@ func (r *runner) setRunning(hindrance, reason string) {
 }
 
 func (r *runner) setFailed(cause error) { r.setState(apitypes.ShovelTerminated, "", cause.Error()) }
+
+// noteError reports something that does not hold the shovel up.
+func (r *runner) noteError(cause error) {
+	r.mu.Lock()
+	r.status.LastError, r.status.LastErrorAt = cause.Error(), time.Now().UnixMilli()
+	r.mu.Unlock()
+	r.logger.Warn("shovel goes on", "after", cause.Error())
+}
 
 // setState logs only a change.
 func (r *runner) setState(state, hindrance, reason string) {

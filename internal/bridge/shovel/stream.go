@@ -2,79 +2,42 @@ package shovel
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"hash/crc32"
 	"time"
 
-	"github.com/usagi-mq/usagi/internal/bridge/amqpclient"
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
-	"github.com/usagi-mq/usagi/internal/format/message"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
-// findEndTimeout allows for a large message, or for retention having removed the last.
-const findEndTimeout = time.Minute
+// This file finds where to begin in a source's streams, as a session opens. position.go follows them from there.
 
-// A stream on another broker has no id to tell it from a later one of its name. It is known instead by a checksum of the
-// last message that was forwarded, which is read again. isChecksum is set in that, and in no id.
-const isChecksum = 1 << 63
+const anewWarning = "a shovel's stream is new or empty, so it goes on from the first message"
 
-var errReplaced = errors.New("the stream has been made anew, so the shovel goes on from its first message")
-
-// tryStream consumes from the source if it is a stream. AMQP has no way to ask, but a queue refuses an offset.
-func (s *source) tryStream(created bool) error {
+// tryStream consumes from the source if it is a stream. AMQP has no way to ask, but a queue refuses a survey, and an offset.
+func (s *source) tryStream(created bool) (err error) {
 	r := s.runner
-	position := r.currentProgress().Position
-	replaced := created
 	if s.uri.Local() {
-		q := r.supervisor.catalog.Queue(s.uri.Vhost, s.queue.Queue)
-		if q == nil || q.Type() != catalog.Stream {
+		if q := r.supervisor.catalog.Queue(s.uri.Vhost, s.queue.Queue); q == nil || q.Type() != catalog.Stream {
 			return nil
 		}
-		replaced, position.Stream = created || position.Stream != 0 && position.Stream < isChecksum && position.Stream != q.ID, q.ID
 	}
-	if s.predatesStreams() {
+	switch {
+	case s.answersSurveys():
+		err = s.locate(1, created)
+	case s.predatesStreams():
 		return nil
+	default:
+		err = s.locateUnsurveyed(created)
 	}
-	start, given := r.spec.ConsumerArgs.Get(definitions.StreamOffset)
-	if !given {
-		start = fieldtable.Text("next")
-	}
-	end, known, err := s.findEnd()
-	if refusedWith(err, amqpwire.PreconditionFailed, definitions.StreamOffset) {
+	if refusedWith(err, amqpwire.PreconditionFailed, definitions.StreamOffset) || refusedWith(err, amqpwire.PreconditionFailed, apitypes.SurveyArgument) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	word, _ := start.Text()
-	switch begun := position.Placed || position.Since != 0; {
-	case begun && (replaced || known && position.Offset > end):
-		r.logger.Warn("a shovel's stream is new or empty, so it goes on from the first message", "stream", s.queue.Queue)
-		moveTo(&position, 0)
-	case begun && !position.Placed:
-		start = fieldtable.Value{Type: fieldtable.TypeTimestamp, Data: binary.BigEndian.AppendUint64(nil, position.Since)}
-	case begun || string(word) != "next":
-	// What is next must be pinned down, or a failure before the first message would skip some.
-	case known:
-		moveTo(&position, end)
-	default:
-		position.Since = uint64(time.Now().Unix())
-	}
-	s.stream, s.rereads = true, position.Stream >= isChecksum
-	if s.rereads {
-		start = fieldtable.Int64(int64(position.Offset - 1))
-	} else if position.Placed {
-		start = fieldtable.Int64(int64(position.Offset))
-	}
-	r.updateProgress(func(p *catalog.Progress) { p.Position = position })
-	arguments := r.spec.ConsumerArgs.With(definitions.StreamOffset, start)
-	if s.isUsagi() {
-		arguments = arguments.With("x-kafka-exact", fieldtable.Bool(true))
-	}
-	return s.consume(arguments)
+	return s.consume(s.argumentsFor(0))
 }
 
 // predatesStreams is true of a RabbitMQ that would ignore an offset, and deliver from a queue.
@@ -85,87 +48,125 @@ func (s *source) predatesStreams() bool {
 	return err == nil && major == 3 && minor < 9 && !s.isUsagi()
 }
 
-// findEnd returns the offset that the next message will have, or zero for an empty stream. Only usagi can tell: in
-// RabbitMQ the count lags, and "last" is a whole chunk.
-func (s *source) findEnd() (end uint64, known bool, err error) {
-	_, err = call[*amqpwire.BasicQosOk](s.endpoint, &amqpwire.BasicQos{PrefetchCount: 1})
+// firstStart is where the definition says to begin, or the time for which that has been pinned down.
+func (s *source) firstStart() fieldtable.Value {
+	if since := s.runner.currentProgress().Since; since != 0 {
+		return fieldtable.Value{Type: fieldtable.TypeTimestamp, Data: binary.BigEndian.AppendUint64(nil, since)}
+	}
+	if start, given := s.runner.spec.ConsumerArgs.Get(definitions.StreamOffset); given {
+		return start
+	}
+	return fieldtable.Text("next")
+}
+
+// argumentsFor returns those of a stream's consumer.
+func (s *source) argumentsFor(n int) fieldtable.Table {
+	start := s.firstStart()
+	if position := s.runner.progressIn(n); s.readers[n].rereads {
+		start = fieldtable.Int64(int64(position.Offset - 1))
+	} else if position.Placed {
+		start = fieldtable.Int64(int64(position.Offset))
+	}
+	arguments := s.runner.spec.ConsumerArgs.With(definitions.StreamOffset, start)
+	if s.isUsagi() {
+		arguments = arguments.With("x-kafka-exact", fieldtable.Bool(true))
+	}
+	if s.runner.copiesTopic() {
+		arguments = arguments.With("x-kafka-timed", fieldtable.Bool(true))
+	}
+	return arguments
+}
+
+// locateUnsurveyed is for RabbitMQ, which cannot tell where a stream ends: its count lags, and "last" is a whole chunk.
+func (s *source) locateUnsurveyed(created bool) error {
+	_, err := call[*amqpwire.BasicQosOk](s.endpoint, &amqpwire.BasicQos{PrefetchCount: 1})
 	if err == nil {
 		last := fieldtable.Table{}.With(definitions.StreamOffset, fieldtable.Text("last"))
 		_, err = call[*amqpwire.BasicConsumeOk](s.endpoint, &amqpwire.BasicConsume{Queue: s.queue.Queue, Arguments: last})
 	}
+	if err == nil {
+		err = s.CloseChannel()
+	}
 	if err != nil {
-		return 0, false, err
-	}
-	if s.isUsagi() && s.queue.MessageCount > 0 {
-		m, err := s.Next(findEndTimeout)
-		if err != nil {
-			return 0, false, err
-		}
-		d, came := m.(*amqpclient.Delivery)
-		if !came {
-			return 0, false, s.Unexpected(m)
-		}
-		offset, _ := offsetOf(d)
-		end = offset + 1
-	}
-	return end, s.isUsagi(), s.CloseChannel()
-}
-
-// checkOffset says whether a message from the stream is to be forwarded, and records its offset if it is the next to
-// be.
-func (s *source) checkOffset(msg *heldMessage) bool {
-	if s.replaced {
-		return false
-	}
-	offset, given := offsetOf(msg.Delivery)
-	if !given || len(s.held) > 0 {
-		return true
+		return err
 	}
 	r := s.runner
-	position, first := r.currentProgress().Position, s.rereads
-	s.rereads = false
-	switch {
-	case !first || offset >= position.Offset: // retention may have taken the one that was asked for
-		r.updateProgress(func(p *catalog.Progress) { moveTo(&p.Position, offset) })
-		return true
-	case offset == position.Offset-1 && checksum(msg) == position.Stream:
-		s.release(msg)
-	default:
-		r.updateProgress(func(p *catalog.Progress) { moveTo(&p.Position, 0) })
-		s.replaced = true
-		s.end(s.wrap(errReplaced))
+	position := r.currentProgress().Position
+	word, _ := s.firstStart().Text()
+	switch begun := position.Placed || position.Since != 0; {
+	case begun && created:
+		r.logger.Warn(anewWarning, "stream", s.queue.Queue)
+		position = catalog.Position{Placed: true}
+	case !begun && string(word) == "next": // which must be pinned down, or a failure before the first message would skip some
+		position.Since = uint64(time.Now().Unix())
 	}
-	return false
+	r.updateProgress(func(p *catalog.Progress) { p.Position = position })
+	s.stream, s.readers = true, []reader{{rereads: position.Stream >= isChecksum, began: position}}
+	return nil
 }
 
-// advancePast moves a position past a message that has been forwarded.
-func (s *source) advancePast(position *catalog.Position, msg *heldMessage) {
-	if offset, given := offsetOf(msg.Delivery); given {
-		moveTo(position, offset+1)
-		if !s.uri.Local() {
-			position.Stream = checksum(msg)
+// locate gives each of a usagi's streams an offset. A partition that a topic has gained is read from its first message.
+func (s *source) locate(count int, created bool) error {
+	r := s.runner
+	known := r.streamProgress()
+	progress, from := make([]catalog.Progress, count), make([]uint64, count)
+	copy(progress, known)
+	for n := range from {
+		switch {
+		case progress[n].Placed:
+			from[n] = apitypes.FromNowhere
+		case n >= len(known) && len(known) > 0:
+			from[n] = 0
+		default:
+			from[n] = apitypes.FromStart
 		}
 	}
-}
-
-func moveTo(position *catalog.Position, offset uint64) {
-	if position.Stream >= isChecksum && position.Offset != offset {
-		position.Stream = 0
+	streams, err := s.survey(r.spec.Source, from, new(s.firstStart()))
+	if err != nil {
+		return err
 	}
-	position.Offset, position.Placed = offset, true
-}
-
-// checksum leaves out the headers, to which a broker may add more in a later release.
-func checksum(msg *heldMessage) uint64 {
-	var sum uint32
-	for _, part := range [...][]byte{msg.Key, message.ID(msg.Properties), message.Timestamp(msg.Properties), msg.Body} {
-		sum = crc32.Update(sum, crc32.IEEETable, part)
+	s.stream, s.surveyed, s.readers = true, true, make([]reader, count)
+	s.stopsAtEnd = r.spec.DeleteAfter == definitions.QueueLength
+	counted := r.currentProgress().Counted
+	for n, stream := range streams {
+		p := &progress[n]
+		s.readers[n] = s.resume(n, p, stream, created)
+		if s.stopsAtEnd && !counted {
+			p.Left = stream.End - min(p.Offset, stream.End)
+		} else if s.stopsAtEnd {
+			p.Left = min(p.Left, stream.End-min(p.Offset, stream.End))
+		}
 	}
-	return isChecksum | uint64(sum)
+	r.setStreamProgress(progress, s.stopsAtEnd)
+	return nil
 }
 
-func offsetOf(d *amqpclient.Delivery) (_ uint64, given bool) {
-	value, _ := message.Headers(d.Properties).Get(definitions.StreamOffset)
-	offset, given := value.Int()
-	return uint64(offset), given
+// resume fits the progress in a stream to what that has now.
+func (s *source) resume(n int, p *catalog.Progress, stream apitypes.SurveyedStream, created bool) reader {
+	otherID := !identifies(p.Stream, stream.ID)
+	canReread := p.Stream >= isChecksum && p.Offset > stream.First
+	switch {
+	case !p.Placed:
+		p.Position = catalog.Position{Offset: stream.Next, Placed: true}
+	case created || otherID && !canReread || p.Offset > stream.End && !s.awaitsOffset(p):
+		s.runner.logger.Warn(anewWarning, "stream", s.streamName(n))
+		p.Position = catalog.Position{Offset: stream.First, Placed: true}
+	case p.Offset < stream.First:
+		s.noteLoss(n, p.Offset, stream.First)
+		if s.stopsAtEnd {
+			p.Left -= min(p.Left, stream.First-p.Offset)
+		}
+		p.Position = catalog.Position{Offset: stream.First, Placed: true}
+	}
+	rereads := p.Stream >= isChecksum && canReread
+	if !rereads {
+		p.Stream = stream.ID
+	}
+	return reader{id: stream.ID, rereads: rereads, otherID: rereads && otherID, began: p.Position, expected: p.Offset, mayEndInGap: p.Offset < stream.End}
+}
+
+// awaitsOffset says that the shovel has read nothing, since it is to begin at an offset that is still to come.
+func (s *source) awaitsOffset(p *catalog.Progress) bool {
+	offset, isOffset := s.firstStart().Int()
+	return isOffset && uint64(offset) == p.Offset && p.Stream < isChecksum
 }

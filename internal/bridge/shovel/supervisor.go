@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -200,7 +201,9 @@ func (sup *Supervisor) save(runners ...*runner) {
 	for _, r := range runners {
 		if !r.exited.Load() {
 			s := r.shovel
-			s.Progress = r.currentProgress()
+			r.mu.Lock()
+			s.Progress, s.Partitions = r.progress, slices.Clone(r.partitions)
+			r.mu.Unlock()
 			shovels = append(shovels, s)
 		}
 	}

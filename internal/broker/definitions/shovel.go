@@ -1,6 +1,7 @@
 package definitions
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -53,8 +54,8 @@ type End struct {
 	Prefix   string
 	Protocol string
 	URIs     []URI
-	// Exchange and Key are nil unless they are given. A source has a Queue or an Exchange.
-	Queue         string
+	// Exchange and Key are nil unless they are given. A source has a Queue, a Topic or an Exchange.
+	Queue, Topic  string
 	Exchange, Key *string
 	QueueArgs     fieldtable.Table
 	Predeclared   bool
@@ -65,6 +66,9 @@ func (end End) Fields() map[string]string {
 	fields := map[string]string{}
 	if end.Queue != "" {
 		fields[end.Prefix+"queue"] = end.Queue
+	}
+	if end.Topic != "" {
+		fields[end.Prefix+"topic"] = end.Topic
 	}
 	if end.Exchange != nil {
 		fields[end.Prefix+"exchange"] = *end.Exchange
@@ -118,7 +122,7 @@ func MaskShovel(value string) string {
 var shovelFields = strings.Fields(`src-uri src-protocol src-queue src-queue-args src-predeclared src-exchange src-exchange-key
 	src-consumer-args src-prefetch-count src-delete-after dest-uri dest-protocol dest-queue dest-queue-args dest-predeclared dest-exchange
 	dest-exchange-key dest-publish-properties dest-add-forward-headers dest-add-timestamp-header ack-mode reconnect-delay
-	prefetch-count delete-after publish-properties add-forward-headers add-timestamp-header internal internal_owner`)
+	src-topic dest-topic prefetch-count delete-after publish-properties add-forward-headers add-timestamp-header internal internal_owner`)
 
 func (e *Entry) shovel() Shovel {
 	// The protocols come first, since AMQP 1.0 is the reason for fields that are unknown here.
@@ -134,12 +138,35 @@ func (e *Entry) shovel() Shovel {
 		ReconnectDelay:  e.delay("reconnect-delay"),
 	}
 	switch from := s.Source; {
+	case from.Topic != "":
+		e.completeTopicShovel(&s)
+	case s.Destination.Topic != "":
+		e.Fail("dest-topic", "needs src-topic. To let keys choose the partitions, give the topic as dest-exchange")
 	case from.Queue == "" && from.Exchange == nil:
-		e.Fail("src-queue", "or src-exchange must be given")
+		e.Fail("src-queue", "or src-exchange must be given, or else src-topic")
 	case from.Queue == "" && *from.Exchange == "":
 		e.Fail("src-exchange", "is empty, but nothing can be bound to the default exchange")
 	}
 	return s
+}
+
+// completeTopicShovel checks what goes with src-topic, and fills in the defaults that differ from those for a stream.
+func (e *Entry) completeTopicShovel(s *Shovel) {
+	for _, name := range []string{"src-queue", "src-exchange", "src-exchange-key", "src-queue-args", "dest-queue", "dest-exchange", "dest-exchange-key"} {
+		if e.Has(name) {
+			e.Fail(name, "does not go with src-topic, which is copied to dest-topic")
+		}
+	}
+	s.Destination.Topic, s.DropUnroutable = cmp.Or(s.Destination.Topic, s.Source.Topic), false
+	if _, given := s.ConsumerArgs.Get(StreamOffset); !given {
+		s.ConsumerArgs = s.ConsumerArgs.With(StreamOffset, fieldtable.Text("first"))
+	}
+	isSource := func(to URI) bool {
+		return slices.ContainsFunc(s.Source.URIs, func(from URI) bool { return from.Address == to.Address && from.Vhost == to.Vhost })
+	}
+	if s.Destination.Topic == s.Source.Topic && slices.ContainsFunc(s.Destination.URIs, isSource) {
+		e.Fail("dest-topic", "is the source itself, which would grow without end: give another name, or another dest-uri")
+	}
 }
 
 // sources returns the Sources of a catalog.Shovel. A stream's first offset is part of them, so that changing it makes the
@@ -193,11 +220,21 @@ func (e *Entry) end(prefix, protocol string) End {
 			e.Fail(prefix+"queue", "and %sexchange are both given: leave one out", prefix)
 		}
 	}
+	if name := e.shortText(prefix + "topic"); name != nil {
+		end.Topic = *name
+		if end.Topic == "" {
+			e.Fail(prefix+"topic", "is empty")
+		}
+	}
+	arguments := end.QueueArgs
+	if e.Has("src-topic") { // they are those of its partitions
+		arguments = arguments.With("x-queue-type", fieldtable.Text(catalog.Stream))
+	}
 	for i, uri := range end.URIs {
 		if protocol == "local" {
 			end.URIs[i] = URI{Vhost: uri.Vhost, shown: uri.shown}
 		}
-		if err := catalog.CheckQueueArguments(uri.Vhost, end.Queue, end.QueueArgs); err != nil {
+		if err := catalog.CheckQueueArguments(uri.Vhost, cmp.Or(end.Queue, end.Topic), arguments); err != nil {
 			e.Fail(prefix+"queue-args", "is invalid: %v", err)
 		}
 	}

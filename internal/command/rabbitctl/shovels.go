@@ -10,6 +10,7 @@ var shovelList = &listing[apitypes.ShovelInfo]{path: "shovels", streamed: true, 
 		{field: &s.Remaining}, {field: &s.RemainingUnacked}, {field: &s.Forwarded},
 		{name: "source_exchange", field: &s.SourceExchange}, {name: "source_exchange_key", field: &s.SourceKey},
 		{name: "destination_exchange", field: &s.DestinationExchange}, {name: "destination_exchange_key", field: &s.DestinationKey}, {field: &s.Node},
+		{name: "source_topic", field: &s.SourceTopic}, {name: "destination_topic", field: &s.DestinationTopic},
 	}...)
 }}
 

@@ -34,6 +34,7 @@ type ShovelStatus struct {
 	Pending   int // taken from the source, and not yet confirmed
 	// Remaining is -1 unless it deletes itself after a count, and so is Offset, the next, unless it reads a stream.
 	Remaining, Offset int64
+	Partitions        int // of the topic that it copies
 }
 
 // ShovelInfo is an item of /api/shovels. It holds no password.
@@ -58,6 +59,7 @@ type ShovelInfo struct {
 	Remaining        any    `json:"remaining"`
 	RemainingUnacked any    `json:"remaining_unacked"`
 	Offset           *int64 `json:"offset,omitzero"`
+	Partitions       int    `json:"partitions,omitzero"`
 	// Backlog and BacklogDropped need backlog=true. Backlog is nil if it is unknown.
 	Backlog        *int `json:"backlog,omitzero"`
 	BacklogDropped int  `json:"backlog_dropped,omitzero"`
@@ -66,11 +68,13 @@ type ShovelInfo struct {
 	SourceProtocol      string  `json:"src_protocol,omitzero"`
 	SourceURI           string  `json:"src_uri,omitzero"`
 	SourceQueue         string  `json:"src_queue,omitzero"`
+	SourceTopic         string  `json:"src_topic,omitzero"`
 	SourceExchange      *string `json:"src_exchange,omitzero"`
 	SourceKey           *string `json:"src_exchange_key,omitzero"`
 	DestinationProtocol string  `json:"dest_protocol,omitzero"`
 	DestinationURI      string  `json:"dest_uri,omitzero"`
 	DestinationQueue    string  `json:"dest_queue,omitzero"`
+	DestinationTopic    string  `json:"dest_topic,omitzero"`
 	DestinationExchange *string `json:"dest_exchange,omitzero"`
 	DestinationKey      *string `json:"dest_exchange_key,omitzero"`
 

@@ -190,6 +190,9 @@ func bounds(raw []byte, property int) (start, end int) {
 // KafkaKey is the header that has a message's key as a Kafka record, if that is not its routing key.
 const KafkaKey = "x-kafka-key"
 
+// KafkaPartition is the header by which a message that is published to a topic chooses its partition. It is not stored.
+const KafkaPartition = "x-kafka-partition"
+
 // ID reads the message-id property from raw. It is nil if absent.
 func ID(raw []byte) []byte { return lookUp(raw, messageID) }
 

@@ -8,12 +8,16 @@ import (
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/protocol/session"
 	"github.com/usagi-mq/usagi/internal/state/shard"
 )
 
 func (ch *channel) consume(m *amqpwire.BasicConsume) error {
+	if argument, given := m.Arguments.Get(apitypes.SurveyArgument); given {
+		return ch.survey(m, argument)
+	}
 	c := &consumer{channel: ch, noWait: m.NoWait}
 	c.Name = m.ConsumerTag
 	if c.Name == "" {

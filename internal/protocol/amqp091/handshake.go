@@ -9,6 +9,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/config"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/protocol/session"
 	"github.com/usagi-mq/usagi/internal/protocol/sockio"
@@ -26,6 +27,7 @@ func serverProperties(version string) fieldtable.Table {
 		With("capabilities", fieldtable.Nested(capabilities)).
 		With("platform", fieldtable.Text("usagi "+version+", "+runtime.Version())).
 		With("product", fieldtable.Text(config.CompatibleProduct)).
+		With(apitypes.SurveyProperty, fieldtable.Bool(true)).
 		With("usagi_version", fieldtable.Text(version)).
 		With("version", fieldtable.Text(config.CompatibleVersion))
 }

@@ -30,6 +30,10 @@ var streamArguments = []struct {
 		cursor.Exact, ok = value.Bool()
 		return ok
 	}},
+	{"x-kafka-timed", "true or false", func(cursor *shard.Cursor, value fieldtable.Value) (ok bool) {
+		cursor.Timed, ok = value.Bool()
+		return ok
+	}},
 }
 
 // cursorFor returns the cursor that a consumer asks for, or nil if its queue is not a stream. What it

@@ -17,6 +17,9 @@ const hiddenPassword = "xxxxx"
 // asPublished is the destination of a shovel that names neither a queue nor an exchange.
 const asPublished = "each message’s own exchange"
 
+// topicKind is an end that is a whole topic.
+const topicKind = "topic"
+
 // An endForm has the inputs for a shovel's source or its destination.
 type endForm struct {
 	prefix, role                    string
@@ -30,6 +33,8 @@ func newEndForm(prefix, role string, masked, stored map[string]any, kinds ...str
 	kind := apitypes.Queue
 	if masked[prefix+"exchange"] != nil {
 		kind = apitypes.Exchange
+	} else if masked["src-topic"] != nil {
+		kind = topicKind
 	} else if masked != nil && masked[prefix+"queue"] == nil {
 		kind = asPublished
 	}
@@ -63,7 +68,7 @@ func (e *endForm) inputs() []*input { return []*input{e.uris, e.password, e.kind
 
 // fields are those of a shovel's value that the inputs stand for.
 func (e *endForm) fields() []string {
-	return []string{e.prefix + "uri", e.prefix + "queue", e.prefix + "exchange", e.prefix + "exchange-key"}
+	return []string{e.prefix + "uri", e.prefix + "queue", e.prefix + topicKind, e.prefix + "exchange", e.prefix + "exchange-key"}
 }
 
 // addTo puts the end into the value of a shovel in a vhost.
@@ -76,13 +81,13 @@ func (e *endForm) addTo(value map[string]any, vhost string) error {
 	switch {
 	case e.kind.Value == asPublished && e.name.Value != "":
 		return invalid("%s is given, so choose whether that is a queue or an exchange.", e.name.Label)
-	case e.kind.Value == asPublished:
+	case e.kind.Value == asPublished, e.kind.Value == topicKind && e.name.Value == "" && value["src-topic"] != nil:
 	case e.name.Value == "":
 		return invalid("%s is missing.", e.name.Label)
-	case e.kind.Value == apitypes.Queue && e.key.Value != "":
+	case e.kind.Value != apitypes.Exchange && e.key.Value != "":
 		return invalid("%s is only for an exchange.", e.key.Label)
 	default:
-		value[e.prefix+e.kind.Value] = when(e.kind.Value == apitypes.Queue || e.name.Value != defaultExchange, e.name.Value)
+		value[e.prefix+e.kind.Value] = when(e.kind.Value != apitypes.Exchange || e.name.Value != defaultExchange, e.name.Value)
 	}
 	if key := e.prefix + "exchange-key"; e.key.Value != "" || e.masked[key] == "" { // an empty key is not the same as none
 		value[key] = e.key.Value
@@ -128,9 +133,10 @@ func editShovel(v *visit) *view {
 		masked, _ = find[apitypes.ShovelInfo](v, "shovel", apiPath("shovels/vhost", v.vhost(), v.name())).Value.(map[string]any)
 		stored, _ = find[apitypes.Parameter](v, "shovel", apiPath("parameters/shovel", v.vhost(), v.name())).Value.(map[string]any)
 	}
-	source := newEndForm("src-", "Source", masked, stored, apitypes.Queue, apitypes.Exchange)
-	source.kind.Help, source.key.Help = "A queue’s messages are moved. Those of a stream, which counts as a queue, or of an exchange are copied.", "Only for an exchange: what to bind with."
-	destination := newEndForm("dest-", "Destination", masked, stored, apitypes.Queue, apitypes.Exchange, asPublished)
+	source := newEndForm("src-", "Source", masked, stored, apitypes.Queue, apitypes.Exchange, topicKind)
+	source.kind.Help, source.key.Help = "A queue’s messages are moved. Those of a stream, which counts as a queue, or of an exchange or a topic are copied.", "Only for an exchange: what to bind with."
+	destination := newEndForm("dest-", "Destination", masked, stored, apitypes.Queue, apitypes.Exchange, topicKind, asPublished)
+	destination.kind.Help = "A topic is copied to a topic, partition by partition. With no name, that has the source’s."
 	destination.key.Help = "Only for an exchange. If it is empty, each message keeps its own."
 	rest := maps.Clone(masked)
 	own := slices.Concat(source.fields(), destination.fields())

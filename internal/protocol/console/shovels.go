@@ -11,9 +11,12 @@ import (
 const shovelViewer = policymaker + " or " + monitoring
 
 // endField shows what a shovel reads or writes, above the broker that has it.
-func endField(label string, uri, queue *string, exchange, key **string) field {
+func endField(label string, uri, queue, topic *string, exchange, key **string) field {
 	return field{label, uri, "wide", func() cell {
 		what := cmp.Or(*queue, "as published")
+		if *topic != "" {
+			what = "topic " + *topic
+		}
 		if *exchange != nil {
 			what = "exchange " + exchangeName(**exchange)
 		}
@@ -44,7 +47,7 @@ func shovelState(s *apitypes.ShovelInfo) cell {
 
 func shovelBacklog(s *apitypes.ShovelInfo) cell {
 	if s.Backlog == nil {
-		return cell{Text: "unknown", Hint: "Its source does not answer, or is a stream of another broker’s.", Faint: true}
+		return cell{Text: "unknown", Hint: "Its source does not answer, or is a stream of RabbitMQ’s.", Faint: true}
 	}
 	shown := countField("", s.Backlog).show()
 	if s.BacklogDropped > 0 {
@@ -59,16 +62,17 @@ func listShovels(v *visit) *view {
 		return func() string { return addressOf(page, s.Vhost, s.Name) }
 	}
 	l := listing[apitypes.ShovelInfo]{
-		row: s, noun: "shovels", empty: "There are no shovels. A shovel moves messages from a queue or an exchange to another, on any broker.", pairs: []string{"backlog", "true"},
+		row: s, noun: "shovels", empty: "There are no shovels. A shovel moves messages from a queue or an exchange to another, on any broker, or copies a topic.", pairs: []string{"backlog", "true"},
 		also: []any{
 			&s.Node, &s.BacklogDropped, &s.Forwarded, &s.Blocked, &s.Reason, &s.LastError, &s.LastErrorAt,
 			&s.SourceQueue, &s.SourceExchange, &s.SourceKey, &s.DestinationQueue, &s.DestinationExchange, &s.DestinationKey,
+			&s.SourceTopic, &s.DestinationTopic,
 		},
 		fields: []field{
 			{"Name", &s.Name, "name", func() cell { return cell{Text: s.Name, Note: when(v.clustered && s.Node != "", "on "+s.Node)} }},
 			{"State", &s.State, "state", func() cell { return shovelState(s) }},
-			endField("From", &s.SourceURI, &s.SourceQueue, &s.SourceExchange, &s.SourceKey),
-			endField("To", &s.DestinationURI, &s.DestinationQueue, &s.DestinationExchange, &s.DestinationKey),
+			endField("From", &s.SourceURI, &s.SourceQueue, &s.SourceTopic, &s.SourceExchange, &s.SourceKey),
+			endField("To", &s.DestinationURI, &s.DestinationQueue, &s.DestinationTopic, &s.DestinationExchange, &s.DestinationKey),
 			{"Backlog", &s.Backlog, "number", func() cell { return shovelBacklog(s) }},
 			rateField("Forwarded", &s.ForwardedDetails).amended(func(c *cell) { c.Note = formatCount(float64(s.Forwarded)) + " in all" }),
 			buttonField("Edit", to("shovel")), buttonField("Restart", to("restart-shovel")), buttonField("Delete", to("delete-shovel")),

@@ -183,6 +183,12 @@ func (run dryRun) addShovelsLeftBehind() {
 			if end.Exchange != nil {
 				kind, name = apitypes.Exchange, *end.Exchange
 			}
+			if end.Topic != "" { // which is an exchange, or else a plain stream
+				name = end.Topic
+				if t, _ := run.r.catalog.Topic(end.URIs[0].Vhost, name); !t.Plain {
+					kind = apitypes.Exchange
+				}
+			}
 			if uri := end.URIs[0]; uri.Local() && deleted[[3]string{kind, uri.Vhost, name}] {
 				run.AddAffected(apitypes.Shovel, s.Vhost, s.Name, fmt.Sprintf("Its %s is the %s '%s'.", [...]string{"source", "destination"}[i], kind, name))
 			}

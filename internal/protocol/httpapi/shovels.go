@@ -54,6 +54,7 @@ func describeShovel(s apitypes.ShovelStatus) apitypes.ShovelInfo {
 		SourceExchange: optional("src-exchange"), SourceKey: optional("src-exchange-key"),
 		DestinationProtocol: s.Fields["dest-protocol"], DestinationURI: s.Fields["dest-uri"], DestinationQueue: s.Fields["dest-queue"],
 		DestinationExchange: optional("dest-exchange"), DestinationKey: optional("dest-exchange-key"),
+		SourceTopic: s.Fields["src-topic"], DestinationTopic: s.Fields["dest-topic"], Partitions: s.Partitions,
 	}
 	if s.State == apitypes.ShovelRunning {
 		info.Blocked = cmp.Or(s.Hindrance, apitypes.ShovelRunning)

@@ -70,6 +70,8 @@ func (f *footprint) add(ch change) {
 		f.addBinding(ch.vhost, ch.Binding)
 	case *advanceShovel:
 		f.alters = append(f.alters, keyOf("shovel", ch.vhost, ch.name))
+	case *advancePartitions:
+		f.alters = append(f.alters, keyOf("shovel", ch.vhost, ch.name))
 	case *addAuditEntry:
 		if ch.Token != 0 { // any other goes with a change that has a footprint
 			f.alters = append(f.alters, objectKey(ch.Token))

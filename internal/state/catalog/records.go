@@ -60,6 +60,7 @@ import (
 //	                     lineage#, edition#, restarts#, node#; then its progress, as in 31
 //	30 deleteShovel      vhost, name
 //	31 advanceShovel     vhost, name, offset#, since#, stream#, left#, placed?, alone?, counted?
+//	39 advancePartitions vhost, shovel, partitions#, count#, that many of: partition#, its progress as in 31
 //
 // A deletion takes with it whatever cannot exist without its subject: a vhost's contents, a user's
 // permissions, the bindings of a queue or an exchange. Auto-deletions have records of their own.
@@ -110,6 +111,7 @@ var kinds = [...]func() change{
 	36: func() change { return &placeQueue{Placement: Placement{Moves: 1}} },
 	37: func() change { return new(putScramKeys) },
 	38: func() change { return new(enableScram) },
+	39: func() change { return new(advancePartitions) },
 }
 
 type (

@@ -53,9 +53,11 @@ var golden = []struct {
 	{&addExchange{"v", ExchangeSpec{Name: "n", Type: "topic", Arguments: table("k", true)}, nil, EffectivePolicy{}},
 		"\x1b\x11\x00\x00\x00\x01v\x01n\x05topic\x00\x00" + goldenTable},
 	{&stamp{4, 8}, "\x1c\x02\x00\x00\x00\x04\x08"},
-	{&putShovel{Shovel{"v", "s", "{}", []string{"a"}, Definer{Name: "u", Exists: true}, 1, 2, 3, 4, Progress{Position{5, 6, true, 7, false}, 8, true}}},
+	{&putShovel{Shovel{"v", "s", "{}", []string{"a"}, Definer{Name: "u", Exists: true}, 1, 2, 3, 4, Progress{Position{5, 6, true, 7, false}, 8, true}, nil}},
 		"\x1d\x19\x00\x00\x00\x01v\x01s\x02{}\x01\x01a\x01u\x01\x00\x01\x02\x03\x04\x05\x06\x07\x08\x01\x00\x01"},
 	{&advanceShovel{"v", "s", Progress{Position{1, 2, false, 3, true}, 4, false}}, "\x1f\x0b\x00\x00\x00\x01v\x01s\x01\x02\x03\x04\x00\x01\x00"},
+	{&advancePartitions{"v", "s", 9, []partitionProgress{{8, Progress{Position{1, 2, true, 3, false}, 4, false}}}},
+		"\x27\x0e\x00\x00\x00\x01v\x01s\x09\x01\x08\x01\x02\x03\x04\x01\x00\x00"},
 	{&addAuditEntry{audit.Addition{Kind: audit.Logins, Share: audit.Share{Actor: 5, Action: 6}, Encoded: "e", Token: 7, Replaces: true, ReplacedKind: audit.Messages}},
 		"\x22\x08\x00\x00\x00\x04\x05\x06\x01e\x07\x01\x01"},
 	{&putAuditTrail{audit.Trail{LastID: 9, Lists: [audit.Kinds]audit.List{

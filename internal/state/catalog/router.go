@@ -38,6 +38,7 @@ type Router struct {
 	keys          [][]byte         // the message's own, then those of CC and BCC
 	soleKey       [1][]byte        // replaces keys at an exchange that hashes
 	recordKey     fieldtable.Value // a Kafka record's key, if a header has one, which a topic hashes in place of the routing key
+	partition     int64            // one more than the partition that a message for a topic asks for, or else zero
 	exchanges     []*exchange      // reached, but not yet matched
 	found         []destination
 	seenQueues    routing.Set
@@ -105,7 +106,10 @@ func (r *Router) Route(exchange, key []byte, headers fieldtable.Table, propertie
 // ReadProperties says whether the last message that was routed met an exchange that matches by headers or other properties.
 func (r *Router) ReadProperties() bool { return r.readsProperties }
 
-func (r *Router) hasOneKey() bool { return len(r.keys) == 1 && r.recordKey.Type == 0 }
+func (r *Router) hasOneKey() bool { return len(r.keys) == 1 && r.recordKey.Type == 0 && !r.Pinned() }
+
+// Pinned says that the last message that was routed chose its partition, by the header [message.KafkaPartition].
+func (r *Router) Pinned() bool { return r.partition > 0 }
 
 func (r *Router) result() []*Queue {
 	r.in++
@@ -206,12 +210,17 @@ func (r *Router) enterAsBroker(name []byte) error {
 }
 
 // addCopies adds the routing keys in the CC and BCC headers, skipping items that are not text. It also notes a Kafka record's
-// key.
+// key and partition.
 func (r *Router) addCopies(headers fieldtable.Table) error {
-	r.recordKey.Type = 0
+	r.recordKey.Type, r.partition = 0, 0
 	for name, value := range headers.All() {
 		if string(name) == message.KafkaKey {
 			r.recordKey = value
+		}
+		if string(name) == message.KafkaPartition && r.entry != nil && r.entry.Type == routing.Partitioned {
+			if n, isNumber := value.Int(); isNumber && n >= 0 {
+				r.partition = min(n, routing.MaxPartitions) + 1
+			}
 		}
 		if string(name) != "CC" && string(name) != "BCC" {
 			continue
@@ -272,6 +281,13 @@ func (r *Router) match(x *exchange, headers fieldtable.Table, properties []byte)
 		case x.hidden.IsHistory() && routing.EntersHistory(headers):
 			r.histories = append(r.histories, x.hidden)
 		}
+	}
+	if r.Pinned() && x == r.entry {
+		matched = r.partition <= int64(len(x.partitions)) && x.partitions[r.partition-1] != nil
+		if matched {
+			r.reach(destination{queue: x.partitions[r.partition-1]})
+		}
+		return matched
 	}
 	if x.kind.Random {
 		r.reusable = false

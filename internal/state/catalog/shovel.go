@@ -27,6 +27,8 @@ type Shovel struct {
 	Restarts uint64
 	Node     uint64 // in a cluster, the one that is to run it, or zero
 	Progress
+	// Partitions has its progress in each partition of a topic. It is read-only, and lasts as long as the Lineage.
+	Partitions []Progress
 }
 
 // A Definer is whose rights a shovel has: an internal user, or the Owner. The zero Definer has none.
@@ -58,7 +60,8 @@ func (d Definer) Is(p Principal) bool {
 // Progress is what a shovel must remember when it stops, or moves to another node.
 type Progress struct {
 	Position
-	// Left, once Counted, is how many messages it moves before it deletes itself. It belongs to one Edition.
+	// Left, once Counted, is how many messages it moves before it deletes itself, or how many offsets if it is to stop at
+	// the end of a stream. It belongs to one Edition.
 	Left    uint64
 	Counted bool
 }
@@ -68,7 +71,7 @@ type Position struct {
 	// Offset, if Placed, is the next to be read from a stream. Otherwise the shovel reads what came Since a Unix time.
 	Offset, Since uint64
 	Placed        bool
-	Stream        uint64 // the id of the stream, if that is in this catalog; or else, with the top bit set, a checksum of the message before Offset
+	Stream        uint64 // the id of the stream; or else, with the top bit set, a checksum of the message before Offset
 	Alone         bool   // it was a queue's only consumer when it last began
 }
 
@@ -230,6 +233,9 @@ func (c *Catalog) SaveProgress(shovels ...Shovel) error {
 			}
 			if found && progress != stored.Progress {
 				p.add(true, &advanceShovel{s.Vhost, s.Name, progress})
+			}
+			if advance := s.partitionsSince(stored.Partitions); found && s.Lineage == stored.Lineage && advance != nil {
+				p.add(true, advance)
 			}
 		}
 		return nil

@@ -23,7 +23,7 @@ func (c *Catalog) Snapshot() []byte {
 }
 
 // ranks has the kinds that do not sort by their own number. A stamp must come last.
-var ranks = map[record.Kind]record.Kind{26: 11, 27: 9, 29: 22, 32: 25, 33: 20, 35: 1, 37: 6, 38: 1}
+var ranks = map[record.Kind]record.Kind{26: 11, 27: 9, 29: 22, 32: 25, 33: 20, 35: 1, 37: 6, 38: 1, 39: 23}
 
 // Replace brings a node's catalog to another node's snapshot. What both have stays the same object, so
 // its clients notice nothing.
@@ -137,6 +137,9 @@ func (v *vhost) appendLogged(changes []change, all bool) []change {
 	}
 	for _, s := range v.shovels {
 		changes = append(changes, &putShovel{s})
+		if advance := s.partitionsSince(nil); advance != nil {
+			changes = append(changes, advance)
+		}
 	}
 	for name, g := range v.grants {
 		changes = append(changes, &setPermissions{v.name, name, g.permissions})

@@ -183,7 +183,12 @@ func (ch *deleteParameter) apply(s *state) { delete(s.parameters, ch.name) }
 
 func (ch *putShovel) apply(s *state) {
 	if v := s.vhosts[ch.shovel.Vhost]; v != nil {
-		v.shovels[ch.shovel.Name] = ch.shovel
+		next := ch.shovel
+		next.Partitions = nil // which the record does not have
+		if old := v.shovels[next.Name]; old.Lineage == next.Lineage {
+			next.Partitions = old.Partitions
+		}
+		v.shovels[next.Name] = next
 	}
 }
 

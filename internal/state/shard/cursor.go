@@ -34,6 +34,9 @@ type Cursor struct {
 	Unfiltered bool
 	// Exact asks for Kafka's records with the extra headers from which they can be rebuilt exactly.
 	Exact bool
+	// Timed asks for the time of arrival of a message that has no timestamp, in the header that has a record's.
+	Timed bool
+	timed []byte // scratch
 
 	// at is the next message to look at, which may lie before Offset. If that is a Kafka batch, batch is at its next record.
 	at       backlog.Place
@@ -162,6 +165,9 @@ func (s *Shard) deliverFromStream(c *Consumer, stored message.Stored) (taken boo
 	d := &s.delivery
 	*d = Delivery{InStream: true, Offset: c.Cursor.offset()}
 	d.Route, d.Properties, d.Body = stored.Parts()
+	if c.Cursor.Timed {
+		d.Properties = c.Cursor.withArrivalTime(stored, d.Properties)
+	}
 	d.Receipt = Receipt{consumer: c, size: uint32(len(d.Body))}
 	d.Timeout = c.timeout()
 	if !c.AutoAck {
