@@ -78,7 +78,7 @@ func (c *connection) commitOffsets(r *kmsg.OffsetCommitRequest, reply *kmsg.Offs
 func (c *connection) deleteOffsets(r *kmsg.OffsetDeleteRequest, reply *kmsg.OffsetDeleteResponse) {
 	var changes commit
 	// Permission is asked for each topic below.
-	if _, _, err := c.lookUp(c.offsetsOfOwnGroups([]string{r.Group}), r.Group); err != nil && !errors.Is(err, kerr.GroupAuthorizationFailed) {
+	if _, _, err := c.lookUp(c.offsetsOfOwnGroups([]string{r.Group}), r.Group, c.server.groups.Summarise); err != nil && !errors.Is(err, kerr.GroupAuthorizationFailed) {
 		reply.ErrorCode = codeOf(err)
 		return
 	}
@@ -130,6 +130,10 @@ func (c *connection) fetchOffsets(r *kmsg.OffsetFetchRequest, reply *kmsg.Offset
 	ctx, cancel := context.WithTimeout(c.ctx, offsetsTimeout)
 	defer cancel()
 	for _, wanted := range distinct(r.Groups, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group }) {
+		if err := c.server.groups.MayFetchOffsets(wanted.Group, orEmpty(wanted.MemberID), wanted.MemberEpoch); err != nil {
+			reply.Groups = append(reply.Groups, kmsg.OffsetFetchResponseGroup{Group: wanted.Group, ErrorCode: codeOf(err)})
+			continue
+		}
 		result, err := c.describeOffsets(ctx, wanted.Group, wanted.Topics)
 		reply.Groups = append(reply.Groups, kmsg.OffsetFetchResponseGroup{Group: wanted.Group, Topics: result, ErrorCode: codeOf(err)})
 	}

@@ -12,11 +12,9 @@ import (
 	"github.com/usagi-mq/usagi/internal/protocol/kafka/group"
 )
 
-// A group exists while it has a member or an offset. These are the states of one that has no member.
-const (
-	emptyGroup = "Empty"
-	deadGroup  = "Dead"
-)
+// deadGroup is the state of a group that does not exist. One exists while it has a member or an offset, and for a while
+// after its last member has left.
+const deadGroup = "Dead"
 
 // groupOffsets are the committed offsets of the groups that one request is about.
 type groupOffsets struct {
@@ -33,19 +31,19 @@ func (c *connection) offsetsOfOwnGroups(names []string) (r groupOffsets) {
 	return r
 }
 
-// lookUp describes a group, and returns its offsets.
-func (c *connection) lookUp(r groupOffsets, name string) (group.Description, offsets, error) {
-	described, live := c.server.groups.Describe(name)
+// lookUp describes a group with one of the coordinator's methods, and returns its offsets.
+func (c *connection) lookUp(r groupOffsets, name string, describe func(string) (group.Description, bool)) (group.Description, offsets, error) {
+	described, known := describe(name)
 	committed := r.committed[name]
 	switch err := cmp.Or(c.server.coordinates(name), r.err); {
 	case err != nil:
 		return group.Description{}, nil, err
-	case !live && len(committed) == 0:
+	case !known && len(committed) == 0:
 		return group.Description{State: deadGroup}, nil, kerr.GroupIDNotFound
-	case !live:
-		described = group.Description{State: emptyGroup, Type: consumerProtocol}
+	case !known:
+		described = group.Description{Kind: group.Classic, State: group.Empty, Type: consumerProtocol}
 	}
-	if !c.mayAccessGroup(name, committed) {
+	if !c.mayAccessGroup(name, committed) || len(committed) == 0 && !c.mayReadAny(described.Topics) {
 		return group.Description{}, nil, kerr.GroupAuthorizationFailed
 	}
 	return described, committed, nil
@@ -53,7 +51,6 @@ func (c *connection) lookUp(r groupOffsets, name string) (group.Description, off
 
 // listGroups returns only those that are this node's, since clients ask every broker.
 func (c *connection) listGroups(r *kmsg.ListGroupsRequest, reply *kmsg.ListGroupsResponse) {
-	const classic = "classic" // as opposed to the groups whose assignments the broker makes
 	passes := func(filter []string, value string) bool {
 		return len(filter) == 0 || slices.ContainsFunc(filter, func(wanted string) bool { return strings.EqualFold(wanted, value) })
 	}
@@ -63,23 +60,24 @@ func (c *connection) listGroups(r *kmsg.ListGroupsRequest, reply *kmsg.ListGroup
 	names := slices.AppendSeq(c.server.groups.Names(), maps.Keys(all.committed))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		if g, _, err := c.lookUp(all, name); err == nil && passes(r.StatesFilter, g.State) && passes(r.TypesFilter, classic) {
-			reply.Groups = append(reply.Groups, kmsg.ListGroupsResponseGroup{Group: name, ProtocolType: g.Type, GroupState: g.State, GroupType: classic})
+		if g, _, err := c.lookUp(all, name, c.server.groups.Summarise); err == nil && passes(r.StatesFilter, g.State) && passes(r.TypesFilter, g.Kind) {
+			reply.Groups = append(reply.Groups, kmsg.ListGroupsResponseGroup{Group: name, ProtocolType: g.Type, GroupState: g.State, GroupType: g.Kind})
 		}
 	}
 }
 
+// describeGroups describes a group of the consumer protocol too, which Kafka does not, so that older tools can show it.
 func (c *connection) describeGroups(r *kmsg.DescribeGroupsRequest, reply *kmsg.DescribeGroupsResponse) {
 	const deadIsError = 6 // from that version
 	names := distinct(r.Groups, itself)
 	known := c.offsetsOfOwnGroups(names)
 	for _, name := range names {
-		g, committed, err := c.lookUp(known, name)
+		g, committed, err := c.lookUp(known, name, c.server.groups.Describe)
 		result := add(&reply.Groups)
 		if r.IncludeAuthorizedOperations && g.State != "" {
 			result.AuthorizedOperations = c.groupOperations(committed)
 		}
-		result.Group, result.State, result.ProtocolType, result.Protocol = name, g.State, g.Type, g.Protocol
+		result.Group, result.State, result.ProtocolType, result.Protocol = name, g.ClassicState(), g.Type, g.Protocol
 		if g.State != deadGroup || r.Version >= deadIsError {
 			result.ErrorCode = codeOf(err)
 		}
@@ -98,10 +96,10 @@ func (c *connection) deleteGroups(r *kmsg.DeleteGroupsRequest, reply *kmsg.Delet
 	known := c.offsetsOfOwnGroups(names)
 	reply.Groups = make([]kmsg.DeleteGroupsResponseGroup, len(names))
 	for i, name := range names {
-		g, committed, err := c.lookUp(known, name)
+		g, committed, err := c.lookUp(known, name, c.server.groups.Summarise)
 		switch {
 		case err != nil:
-		case g.State != emptyGroup:
+		case g.State != group.Empty:
 			err = kerr.NonEmptyGroup
 		case !c.mayReadAll(committed.topics()):
 			err = kerr.GroupAuthorizationFailed
@@ -110,6 +108,7 @@ func (c *connection) deleteGroups(r *kmsg.DeleteGroupsRequest, reply *kmsg.Delet
 		if err != nil {
 			continue
 		}
+		c.server.groups.Forget(name)
 		for _, partitions := range committed {
 			for _, offset := range partitions {
 				changes.offsets, changes.codes = append(changes.offsets, offset.Removal()), append(changes.codes, &reply.Groups[i].ErrorCode)

@@ -158,6 +158,9 @@ func TestOffsetsLastUntilTheirGroupOrTheirTopicIsDeleted(t *testing.T) {
 	_, err = admin.DeleteTopic(s.ctx, "t")
 	must(t, err)
 	s.topic("t", 2)
+	groups("g") // which has had a member just now
+	_, err = admin.DeleteGroup(s.ctx, "g")
+	must(t, err)
 	groups()
 	_, err = admin.DeleteGroup(s.ctx, "g")
 	refuses(t, "deleting no group", err, kerr.GroupIDNotFound)

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	consumerProtocol = "consumer"
+	consumerProtocol = group.ConsumerType
 	maxGroupName     = 255
 )
 
@@ -34,6 +34,11 @@ func (c *connection) mayAccessGroup(name string, committed offsets) bool {
 	if len(topics) == 0 {
 		topics = committed.topics()
 	}
+	return c.mayReadAny(topics)
+}
+
+// mayReadAny is true of an empty list.
+func (c *connection) mayReadAny(topics []string) bool {
 	return len(topics) == 0 || slices.ContainsFunc(topics, c.client.MayReadTopic)
 }
 
@@ -83,9 +88,8 @@ func (c *connection) joinGroup(r *kmsg.JoinGroupRequest, reply *kmsg.JoinGroupRe
 // joinRequestOf keeps no part of the request, which may be far larger than what a member is charged for.
 func (c *connection) joinRequestOf(r *kmsg.JoinGroupRequest) (group.JoinRequest, error) {
 	const skipsAssignment = 9 // from that version
-	host, _, _ := net.SplitHostPort(c.socket.RemoteAddr().String())
 	join := group.JoinRequest{
-		Identity: group.Identity{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, Client: c.info.id, Host: "/" + host, Type: r.ProtocolType,
+		Identity: group.Identity{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, Client: c.info.id, Host: c.memberHost(), Type: r.ProtocolType,
 		SessionTimeout:    time.Duration(r.SessionTimeoutMillis) * time.Millisecond,
 		RebalanceTimeout:  time.Duration(r.RebalanceTimeoutMillis) * time.Millisecond,
 		CanSkipAssignment: r.Version >= skipsAssignment,
@@ -112,6 +116,12 @@ func (c *connection) joinRequestOf(r *kmsg.JoinGroupRequest) (group.JoinRequest,
 	}
 	slices.Sort(join.Topics)
 	return join, nil
+}
+
+// memberHost is in the form that Kafka gives it.
+func (c *connection) memberHost() string {
+	host, _, _ := net.SplitHostPort(c.socket.RemoteAddr().String())
+	return "/" + host
 }
 
 func (c *connection) syncGroup(r *kmsg.SyncGroupRequest, reply *kmsg.SyncGroupResponse) {

@@ -50,6 +50,9 @@ func init() {
 		kmsg.ListGroups:      handledBy(5, (*connection).listGroups),
 		kmsg.DescribeGroups:  handledBy(6, (*connection).describeGroups),
 		kmsg.DeleteGroups:    handledBy(2, (*connection).deleteGroups),
+
+		kmsg.ConsumerGroupHeartbeat: handledBy(1, (*connection).consumerHeartbeat),
+		kmsg.ConsumerGroupDescribe:  handledBy(1, (*connection).describeConsumerGroups),
 	}
 }
 

@@ -58,7 +58,7 @@ func NewServer(b *broker.Broker, options Options) *Server {
 		broker: b, options: options, acceptor: listener.NewAcceptor(options.Logger, b.Cluster() != nil),
 		warnings: rate.Sometimes{Interval: time.Minute},
 	}
-	s.groups = group.NewCoordinator(s.storeOf)
+	s.groups = group.NewCoordinator(s.storeOf, groupCatalog{s})
 	var ctx context.Context
 	ctx, s.endReviews = context.WithCancel(context.Background())
 	if b.Cluster() == nil {

@@ -2,11 +2,10 @@ package group
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
@@ -54,32 +53,22 @@ type Synced struct {
 	Assignment     []byte
 }
 
-// Member describes a member.
-type Member struct {
-	Identity
-	Client, Host         string
-	Metadata, Assignment []byte
-}
-
-// Description is a group as it is now.
-type Description struct {
-	State, Type, Protocol string
-	Members               []Member
-}
-
-// Coordinator has the groups that have members.
+// Coordinator has the groups that have members, and those that have had some lately.
 type Coordinator struct {
 	storeOf func(group string) (Store, error)
+	catalog Catalog
 
 	mu     sync.Mutex
-	groups map[string]*group
+	groups map[string]group
+	empty  *simplelru.LRU[string, emptyGroup]
 	weight int // the memory that all members take, which budget bounds
 }
 
 // NewCoordinator returns one that loads groups as they are asked for. storeOf is called under its lock, and
 // refuses a group that is another's.
-func NewCoordinator(storeOf func(group string) (Store, error)) *Coordinator {
-	return &Coordinator{storeOf: storeOf, groups: map[string]*group{}}
+func NewCoordinator(storeOf func(group string) (Store, error), catalog Catalog) *Coordinator {
+	empty, _ := simplelru.NewLRU[string, emptyGroup](maxEmptyGroups, nil) // it fails only for a size of zero
+	return &Coordinator{storeOf: storeOf, catalog: catalog, groups: map[string]group{}, empty: empty}
 }
 
 // An outcome ends a member's wait.
@@ -99,9 +88,17 @@ func (c *Coordinator) Join(ctx context.Context, name string, r JoinRequest) (Joi
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	g, err := c.lookUp(name)
+	found, err := c.lookUp(name)
 	if err != nil {
 		return refused, err
+	}
+	g, isClassic := found.(*classicGroup)
+	if !isClassic {
+		joined, err := found.(*consumerGroup).joinClassic(r)
+		if err != nil {
+			return refused, err
+		}
+		return joined, nil
 	}
 	done := make(chan outcome[Joined], 1)
 	m, err := g.join(r, done)
@@ -127,7 +124,15 @@ func (c *Coordinator) Join(ctx context.Context, name string, r JoinRequest) (Joi
 func (c *Coordinator) Sync(ctx context.Context, name string, who Identity, generation int32, assignments map[string][]byte) (Synced, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	g, m, err := c.current(name, who, generation)
+	found, err := c.lookUp(name)
+	if err != nil {
+		return Synced{}, err
+	}
+	g, isClassic := found.(*classicGroup)
+	if !isClassic {
+		return found.(*consumerGroup).syncClassic(who, generation)
+	}
+	m, err := g.current(who, generation)
 	if err != nil {
 		return Synced{}, err
 	}
@@ -150,7 +155,7 @@ func (c *Coordinator) Sync(ctx context.Context, name string, who Identity, gener
 
 // await waits, without the coordinator's lock, for an outcome and then for the store to sync. So a member is told
 // nothing that a crash could take back.
-func await[T any](ctx context.Context, g *group, done <-chan outcome[T]) (none T, _ error) {
+func await[T any](ctx context.Context, g *classicGroup, done <-chan outcome[T]) (none T, _ error) {
 	g.mu.Unlock()
 	defer g.mu.Lock()
 	select {
@@ -167,63 +172,49 @@ func await[T any](ctx context.Context, g *group, done <-chan outcome[T]) (none T
 	}
 }
 
-// current finds a member of the present generation, and restarts its session timeout.
-func (c *Coordinator) current(name string, who Identity, generation int32) (*group, *member, error) {
-	g, err := c.lookUp(name)
-	if err != nil {
-		return nil, nil, err
-	}
-	m, err := g.find(who)
-	if err != nil {
-		return nil, nil, err
-	}
-	if generation != g.generation {
-		return nil, nil, kerr.IllegalGeneration
-	}
-	g.keepAlive(m)
-	return g, m, nil
-}
-
-// Heartbeat keeps a member in its group, and tells it when it must join again.
-func (c *Coordinator) Heartbeat(name string, who Identity, generation int32) error {
-	return c.checkMember(preparing, name, who, generation)
-}
-
-// MayCommit refuses offsets from a member whose partitions may be another's by now, and from a
-// stranger unless the group has no member.
-func (c *Coordinator) MayCommit(name string, who Identity, generation int32) error {
-	if generation < 0 && who == (Identity{}) && !c.HasMembers(name) {
-		return nil
-	}
-	return c.checkMember(completing, name, who, generation)
-}
-
-func (c *Coordinator) checkMember(refusedIn state, name string, who Identity, generation int32) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	g, _, err := c.current(name, who, generation)
-	if err == nil && g.state == refusedIn {
-		return kerr.RebalanceInProgress
-	}
-	return err
-}
-
-// Leave removes a member, who may be named by its Instance alone.
-func (c *Coordinator) Leave(name string, who Identity) error {
+// with runs a function on a group, under the lock.
+func (c *Coordinator) with(name string, run func(group) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g, err := c.lookUp(name)
 	if err != nil {
 		return err
 	}
-	if static := g.instances[who.Instance]; who.Member == "" && static != nil {
-		who.Member = static.Member
+	return run(g)
+}
+
+// Heartbeat keeps a classic member in its group, and tells it when it must join again.
+func (c *Coordinator) Heartbeat(name string, who Identity, generation int32) error {
+	return c.with(name, func(g group) error { return g.heartbeat(who, generation) })
+}
+
+// MayCommit refuses offsets from a member whose partitions may be another's by now, and from a stranger unless the group
+// has no member. In the consumer protocol the generation is the member's epoch, and a wrong one is kerr.StaleMemberEpoch.
+func (c *Coordinator) MayCommit(name string, who Identity, generation int32) error {
+	return c.with(name, func(g group) error {
+		if generation < 0 && who == (Identity{}) && g.size() == 0 {
+			return nil
+		}
+		return g.mayCommit(who, generation)
+	})
+}
+
+// MayFetchOffsets refuses a member of the consumer protocol that could not commit. Anybody else may read offsets.
+func (c *Coordinator) MayFetchOffsets(name, member string, epoch int32) error {
+	if member == "" {
+		return nil
 	}
-	m, err := g.find(who)
-	if err == nil {
-		g.remove(m)
-	}
-	return err
+	return c.with(name, func(found group) error {
+		if g, ok := found.(*consumerGroup); ok {
+			return g.mayCommit(Identity{Member: member}, epoch)
+		}
+		return nil
+	})
+}
+
+// Leave removes a member, who may be named by its Instance alone.
+func (c *Coordinator) Leave(name string, who Identity) error {
+	return c.with(name, func(g group) error { return g.leave(who) })
 }
 
 // HasMembers reports whether a group has members, and is coordinated here.
@@ -231,40 +222,7 @@ func (c *Coordinator) HasMembers(name string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g, err := c.lookUp(name)
-	return err == nil && len(g.members) > 0
-}
-
-// Names lists the groups that are in memory, in no order.
-func (c *Coordinator) Names() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Collect(maps.Keys(c.groups))
-}
-
-// Topics lists, in order, those that any of a group's members reads.
-func (c *Coordinator) Topics(name string) []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if g, err := c.lookUp(name); err == nil {
-		return slices.Sorted(maps.Keys(g.topics))
-	}
-	return nil
-}
-
-// Describe returns a group's members. Their protocol and assignments are left out during a rebalance.
-func (c *Coordinator) Describe(name string) (d Description, found bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	g, err := c.lookUp(name)
-	if err != nil || len(g.members) == 0 {
-		return d, false
-	}
-	d.State, d.Type = string(g.state), g.kind
-	if g.state == stable {
-		d.Protocol = g.protocol
-	}
-	d.Members = g.describeMembers(d.Protocol)
-	return d, true
+	return err == nil && g.size() > 0
 }
 
 // Close stops the timers, and leaves the groups stored.

@@ -1,213 +1,73 @@
 package group
 
 import (
-	"bytes"
-	"cmp"
-	"maps"
-	"slices"
+	"crypto/rand"
+	"fmt"
+	"sync"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// A state has Kafka's name.
-type state string
+// A group is a classicGroup or a consumerGroup. The coordinator's lock is held for each method.
+type group interface {
+	common() *base
+	size() int
+	heartbeat(who Identity, generation int32) error
+	mayCommit(who Identity, generation int32) error
+	leave(who Identity) error
+	describe(withMembers bool) Description
+	// restore fills a new group with what it has saved, or else leaves it as it is. Each member gets a whole session
+	// in which to come back.
+	restore(state []byte) error
+	// unload forgets a group but leaves it stored, and tells the members that wait to find its coordinator again.
+	unload()
+}
 
-const (
-	preparing  state = "PreparingRebalance"  // waits for every member to join again
-	completing state = "CompletingRebalance" // waits for the leader's assignments
-	stable     state = "Stable"
-)
-
-type group struct {
+// base is what both kinds of group have.
+type base struct {
 	*Coordinator
 	name  string
 	store Store
-
-	members, instances map[string]*member
-	// How many members know each protocol, and read each topic.
-	protocols, topics tally
-	arrivals          int
-
-	state          state
-	generation     int32
-	kind, protocol string
-	leader         *member
-	deadline       lockedTimer
+	// topics has those that any member reads.
+	topics tally
 }
 
-func newGroup(c *Coordinator, name string, store Store) *group {
-	return &group{
-		Coordinator: c, name: name, store: store, state: stable,
-		members: map[string]*member{}, instances: map[string]*member{}, protocols: tally{}, topics: tally{},
+func (b *base) common() *base { return b }
+
+func newMemberID(client string) string { return fmt.Sprintf("%.128s-%s", client, rand.Text()) }
+
+type tally map[string]int
+
+func (t tally) add(names []string, n int) {
+	for _, name := range names {
+		t[name] += n
+		if t[name] == 0 {
+			delete(t, name)
+		}
 	}
 }
 
-func (g *group) join(r JoinRequest, done chan outcome[Joined]) (*member, error) {
-	m, err := g.instances[r.Instance], error(nil)
-	if r.Member != "" {
-		m, err = g.find(r.Identity)
-	}
-	err = cmp.Or(err, g.check(&r, m))
-	if err != nil {
-		return nil, err
-	}
-	known, leader := m != nil, g.leader
-	unchanged := known && slices.EqualFunc(m.Protocols, r.Protocols, func(a, b Protocol) bool {
-		return a.Name == b.Name && bytes.Equal(a.Metadata, b.Metadata)
+// A lockedTimer is set, stopped and run under a lock, and so never runs after it is stopped.
+type lockedTimer struct{ timer *time.Timer }
+
+func (t *lockedTimer) set(mu *sync.Mutex, after time.Duration, run func()) {
+	t.stop()
+	var timer *time.Timer
+	timer = time.AfterFunc(after, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if t.timer == timer {
+			t.timer = nil
+			run()
+		}
 	})
-	restarted, formerName := known && r.Member == "", ""
-	if restarted {
-		// What it says of the partitions that it had is bound to differ.
-		unchanged, formerName = slices.Equal(m.Topics, r.Topics) && slices.ContainsFunc(r.Protocols, g.isChosen), m.Member
-	}
-	m = g.addMember(m, r)
-	switch {
-	case restarted && unchanged && g.state == stable:
-		g.save()
-		joined := g.joinResponse(m)
-		// A leader must not make assignments that nobody would hear of. It should know that it leads, since it
-		// is the one to watch for new partitions; failing that, it is told of itself by its former name.
-		joined.SkipAssignment = m == leader && r.CanSkipAssignment
-		if m == leader && !r.CanSkipAssignment {
-			joined.Leader, joined.Members = formerName, nil
-		}
-		done <- outcome[Joined]{value: joined}
-	case !restarted && unchanged && (g.state == completing || g.state == stable && m != leader):
-		// It has missed its response. A leader, though, joins again to ask for a rebalance.
-		done <- outcome[Joined]{value: g.joinResponse(m)}
-	default:
-		m.joining = done
-		g.rebalance()
-	}
-	g.keepAlive(m)
-	return m, nil
+	t.timer = timer
 }
 
-func (g *group) isChosen(p Protocol) bool { return p.Name == g.protocol }
-
-// check requires a joining member to have a protocol in common with all the others. old is the same member, if it is one already.
-func (g *group) check(r *JoinRequest, old *member) error {
-	others, own := len(g.members), tally{}
-	if old != nil {
-		others--
-		own.add(old.protocolNames(), 1)
-	}
-	shared := slices.ContainsFunc(r.Protocols, func(p Protocol) bool { return g.protocols[p.Name]-own[p.Name] == others })
-	switch {
-	case r.Type == "" || !shared || others > 0 && r.Type != g.kind:
-		return kerr.InconsistentGroupProtocol
-	case g.weight+r.weight() > budget:
-		return kerr.GroupMaxSizeReached
-	}
-	return nil
-}
-
-// rebalance begins a rebalance, unless one has begun, and ends its first half if all have joined.
-func (g *group) rebalance() {
-	if g.state != preparing {
-		g.state = preparing
-		for _, m := range g.members {
-			if m.respondToSync(Synced{}, kerr.RebalanceInProgress) {
-				g.keepAlive(m)
-			}
-		}
-		g.awaitAll(func(m *member) bool { return m.joining != nil })
-	}
-	for _, m := range g.members {
-		if m.joining == nil {
-			return
-		}
-	}
-	g.state, g.generation = completing, g.generation+1
-	g.leader = cmp.Or(g.leader, g.inOrder()[0])
-	g.protocol = g.vote()
-	for _, m := range g.members {
-		g.assign(m, nil)
-	}
-	if len(g.instances) > 0 { // a static member whose new id was forgotten would be fenced, and give up
-		g.save()
-	}
-	for _, m := range g.members {
-		m.respondToJoin(g.joinResponse(m), nil)
-		g.keepAlive(m)
-	}
-	g.awaitAll(func(m *member) bool { return m.syncing != nil })
-}
-
-// awaitAll removes the members that have not come within the longest of their rebalance timeouts.
-func (g *group) awaitAll(hasCome func(*member) bool) {
-	var timeout time.Duration
-	for _, m := range g.members {
-		timeout = max(timeout, m.RebalanceTimeout)
-	}
-	g.deadline.set(&g.mu, timeout, func() {
-		g.remove(slices.DeleteFunc(g.inOrder(), hasCome)...)
-	})
-}
-
-// vote picks, among the protocols that all members know, the one that most of them prefer.
-func (g *group) vote() (winner string) {
-	votes := tally{}
-	for _, m := range g.inOrder() {
-		favourite := m.Protocols[slices.IndexFunc(m.Protocols, func(p Protocol) bool { return g.protocols[p.Name] == len(g.members) })].Name
-		votes[favourite]++
-		if len(votes) == 1 || votes[favourite] > votes[winner] {
-			winner = favourite
-		}
-	}
-	return winner
-}
-
-func (g *group) joinResponse(m *member) Joined {
-	joined := Joined{Generation: g.generation, Member: m.Member, Leader: g.leader.Member, Protocol: g.protocol}
-	if m == g.leader {
-		joined.Members = g.describeMembers(g.protocol)
-	}
-	return joined
-}
-
-func (g *group) sync(m *member, assignments map[string][]byte, done chan outcome[Synced]) {
-	m.respondToSync(Synced{}, kerr.RebalanceInProgress) // an earlier one, on a connection that it has lost
-	m.syncing = done
-	switch {
-	case g.state == preparing:
-		m.respondToSync(Synced{}, kerr.RebalanceInProgress)
-	case g.state == stable:
-		g.sendAssignment(m)
-	case m == g.leader:
-		g.state = stable
-		g.deadline.stop()
-		for _, m := range g.members {
-			g.assign(m, assignments[m.Member])
-		}
-		g.save()
-		for _, m := range g.members {
-			g.sendAssignment(m)
-		}
-	}
-	g.keepAlive(m)
-}
-
-func (g *group) sendAssignment(m *member) {
-	if m.respondToSync(Synced{g.kind, g.protocol, m.assignment}, nil) {
-		g.keepAlive(m)
+func (t *lockedTimer) stop() {
+	if t.timer != nil {
+		t.timer.Stop()
+		t.timer = nil
 	}
 }
 
-// inOrder returns the members, the oldest first.
-func (g *group) inOrder() []*member {
-	return slices.SortedFunc(maps.Values(g.members), func(a, b *member) int { return a.arrival - b.arrival })
-}
-
-// describeMembers leaves out what they have told each other, unless it is given a protocol.
-func (g *group) describeMembers(protocol string) (members []Member) {
-	for _, m := range g.inOrder() {
-		described := Member{Identity: m.Identity, Client: m.Client, Host: m.Host}
-		if i := slices.IndexFunc(m.Protocols, func(p Protocol) bool { return p.Name == protocol }); i >= 0 {
-			described.Metadata, described.Assignment = m.Protocols[i].Metadata, m.assignment
-		}
-		members = append(members, described)
-	}
-	return members
-}
+func (t *lockedTimer) isSet() bool { return t.timer != nil }

@@ -2,11 +2,8 @@ package group
 
 import (
 	"bytes"
-	"math"
+	"maps"
 	"slices"
-	"time"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/usagi-mq/usagi/internal/format/record"
 )
@@ -22,11 +19,11 @@ type Store interface {
 	Sync() error
 }
 
-// lookUp returns a group from memory or from its store, or else a new one, which exists once it has a member.
-func (c *Coordinator) lookUp(name string) (*group, error) {
+// lookUp returns a group from memory or from its store, or else a new classic one, which exists once it has a member.
+func (c *Coordinator) lookUp(name string) (group, error) {
 	store, err := c.storeOf(name)
 	if g := c.groups[name]; g != nil {
-		if err == nil && g.store == store {
+		if err == nil && g.common().store == store {
 			return g, nil
 		}
 		g.unload()
@@ -34,17 +31,29 @@ func (c *Coordinator) lookUp(name string) (*group, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := newGroup(c, name, store)
-	if state := store.Load(name); state != nil && g.restore(state) != nil {
+	if state := store.Load(name); state != nil {
+		if g, err := c.restore(name, store, state); err == nil {
+			return g, nil
+		}
 		store.Save(name, nil) // its members join anew
 	}
-	return g, nil
+	return newClassicGroup(c, name, store), nil
+}
+
+func (c *Coordinator) restore(name string, store Store, state []byte) (group, error) {
+	var g group = newClassicGroup(c, name, store)
+	if bytes.HasPrefix(state, []byte{consumerTag}) {
+		g = newConsumerGroup(c, name, store)
+	}
+	return g, g.restore(state)
 }
 
 // Review loads those of some stored groups that are this coordinator's, so that members who never come back
 // time out. It unloads the groups that have become another's.
 func (c *Coordinator) Review(stored []string) {
-	names := slices.Concat(stored, c.Names())
+	c.mu.Lock()
+	names := slices.AppendSeq(slices.Clone(stored), maps.Keys(c.groups))
+	c.mu.Unlock()
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		c.mu.Lock()
@@ -57,44 +66,16 @@ func (c *Coordinator) Review(stored []string) {
 func (c *Coordinator) Adopt(name string, state []byte) error {
 	c.mu.Lock()
 	g, err := c.lookUp(name)
-	if err == nil && len(g.members) == 0 && g.restore(state) == nil {
-		g.store.Save(name, state)
+	if err == nil && g.size() == 0 {
+		if _, err := c.restore(name, g.common().store, state); err == nil {
+			g.common().store.Save(name, state)
+		}
 	}
 	c.mu.Unlock()
 	if err != nil {
 		return err
 	}
-	return g.store.Sync()
-}
-
-// unload forgets a group but leaves it stored, and tells the members that wait to find its coordinator again.
-func (g *group) unload() {
-	for _, m := range g.members {
-		g.detach(m, kerr.NotCoordinator)
-	}
-	g.deadline.stop()
-	delete(g.groups, g.name)
-}
-
-// save is for a group that has a leader. It writes these fields, with the oldest member first:
-//
-//	group     whether it is stable | generation | type | protocol | leader's id | n | n members
-//	member    id | instance | client | host | session timeout, ms | rebalance timeout, ms | assignment | n | n topics | n | n protocols
-//	protocol  name | metadata
-func (g *group) save() {
-	b := record.AppendUint(record.AppendBool(nil, g.state == stable), uint64(uint32(g.generation)))
-	b = record.AppendUint(appendTexts(b, g.kind, g.protocol, g.leader.Member), uint64(len(g.members)))
-	for _, m := range g.inOrder() {
-		b = appendTexts(b, m.Member, m.Instance, m.Client, m.Host)
-		b = record.AppendUints(b, uint64(m.SessionTimeout.Milliseconds()), uint64(m.RebalanceTimeout.Milliseconds()))
-		b = record.AppendBytes(b, m.assignment)
-		b = appendTexts(record.AppendUint(b, uint64(len(m.Topics))), m.Topics...)
-		b = record.AppendUint(b, uint64(len(m.Protocols)))
-		for _, p := range m.Protocols {
-			b = record.AppendBytes(record.AppendBytes(b, p.Name), p.Metadata)
-		}
-	}
-	g.store.Save(g.name, b)
+	return g.common().store.Sync()
 }
 
 func appendTexts(b []byte, texts ...string) []byte {
@@ -104,43 +85,13 @@ func appendTexts(b []byte, texts ...string) []byte {
 	return b
 }
 
-// restore fills a new group with what save wrote, or else leaves it as it is. Each member gets a whole session
-// in which to come back.
-func (g *group) restore(state []byte) error {
-	fields := record.NewReader(state)
-	wasStable, generation := fields.Bool(), int32(fields.Uint())
-	kind, protocol, leader := fields.Text(), fields.Text(), fields.Text()
-	members := make([]member, fields.Count())
-	for i := range members {
-		members[i].JoinRequest, members[i].assignment = readMember(&fields, kind)
-	}
-	if fields.Done() != nil || !slices.ContainsFunc(members, func(m member) bool { return m.Member == leader }) {
-		return record.ErrMalformed
-	}
-	for _, saved := range members {
-		m := g.addMember(nil, saved.JoinRequest)
-		g.assign(m, saved.assignment)
-		g.keepAlive(m)
-	}
-	g.generation, g.protocol, g.leader = generation, protocol, g.members[leader]
-	if !wasStable {
-		g.rebalance()
-	}
-	return nil
+func appendList(b []byte, texts []string) []byte {
+	return appendTexts(record.AppendUint(b, uint64(len(texts))), texts...)
 }
 
-func readMember(fields *record.Reader, kind string) (r JoinRequest, assignment []byte) {
-	duration := func() time.Duration { return time.Duration(fields.UpTo(math.MaxInt32)) * time.Millisecond }
-	r = JoinRequest{
-		Identity: Identity{fields.Text(), fields.Text()}, Client: fields.Text(), Host: fields.Text(), Type: kind,
-		SessionTimeout: duration(), RebalanceTimeout: duration(),
-	}
-	assignment = fields.Bytes()
+func readList(fields *record.Reader) (texts []string) {
 	for range fields.Count() {
-		r.Topics = append(r.Topics, fields.Text())
+		texts = append(texts, fields.Text())
 	}
-	for range fields.Count() {
-		r.Protocols = append(r.Protocols, Protocol{fields.Text(), bytes.Clone(fields.Bytes())})
-	}
-	return r, assignment
+	return texts
 }

@@ -28,7 +28,7 @@ type client struct {
 func script(t *testing.T, run func(newClient func(name string, protocols ...string) *client)) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &memoryStore{saved: map[string][]byte{}}
-		c := NewCoordinator(func(string) (Store, error) { return store, nil })
+		c := NewCoordinator(func(string) (Store, error) { return store, nil }, &testCatalog{})
 		run(func(name string, protocols ...string) *client {
 			a := JoinRequest{Client: name, Type: "consumer", Topics: []string{"t"}, SessionTimeout: session, RebalanceTimeout: patience}
 			for _, p := range append(protocols, "range") {
@@ -36,7 +36,7 @@ func script(t *testing.T, run func(newClient func(name string, protocols ...stri
 			}
 			return &client{T: t, coordinator: c, store: store, JoinRequest: a}
 		})
-		time.Sleep(2 * patience)
+		time.Sleep(2*patience + emptyRetention)
 		synctest.Wait()
 		if len(c.Names()) > 0 || c.weight != 0 || len(store.saved) > 0 {
 			t.Errorf("when all have gone there are %v, of %d bytes, and %d stored", c.Names(), c.weight, len(store.saved))

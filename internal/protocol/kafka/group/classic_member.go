@@ -2,11 +2,7 @@ package group
 
 import (
 	"bytes"
-	"crypto/rand"
-	"fmt"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 )
@@ -38,7 +34,7 @@ func (r *JoinRequest) protocolNames() (names []string) {
 	return slices.Compact(names)
 }
 
-func (g *group) find(who Identity) (*member, error) {
+func (g *classicGroup) find(who Identity) (*member, error) {
 	m, static := g.members[who.Member], g.instances[who.Instance]
 	switch {
 	case static != nil && static != m:
@@ -50,7 +46,7 @@ func (g *group) find(who Identity) (*member, error) {
 }
 
 // addMember adds whoever asks to join, in place of m unless that is nil.
-func (g *group) addMember(m *member, r JoinRequest) *member {
+func (g *classicGroup) addMember(m *member, r JoinRequest) *member {
 	switch {
 	case m == nil:
 		g.arrivals++
@@ -62,7 +58,7 @@ func (g *group) addMember(m *member, r JoinRequest) *member {
 		g.detach(m, kerr.RebalanceInProgress)
 	}
 	if r.Member == "" {
-		r.Member = fmt.Sprintf("%.128s-%s", r.Client, rand.Text())
+		r.Member = newMemberID(r.Client)
 	}
 	m.JoinRequest, g.kind, g.groups[g.name] = r, r.Type, g
 	g.members[r.Member] = m
@@ -74,7 +70,7 @@ func (g *group) addMember(m *member, r JoinRequest) *member {
 }
 
 // detach takes a member out of the group, and ends any wait it is in with an error.
-func (g *group) detach(m *member, err error) {
+func (g *classicGroup) detach(m *member, err error) {
 	m.respondToJoin(Joined{}, err)
 	m.respondToSync(Synced{}, err)
 	m.session.stop()
@@ -83,35 +79,34 @@ func (g *group) detach(m *member, err error) {
 	g.count(m, -1)
 }
 
-func (g *group) count(m *member, n int) {
+func (g *classicGroup) count(m *member, n int) {
 	g.protocols.add(m.protocolNames(), n)
 	g.topics.add(m.Topics, n)
 	g.weight += n * (m.weight() + len(m.assignment))
 }
 
-func (g *group) assign(m *member, assignment []byte) {
+func (g *classicGroup) assign(m *member, assignment []byte) {
 	g.weight += len(assignment) - len(m.assignment)
 	m.assignment = bytes.Clone(assignment)
 }
 
 // remove starts a rebalance without some members. A group is removed with its last.
-func (g *group) remove(members ...*member) {
+func (g *classicGroup) remove(members ...*member) {
+	if len(members) == len(g.members) {
+		g.end(g)
+		return
+	}
 	for _, m := range members {
 		g.detach(m, kerr.UnknownMemberID)
 		if g.leader == m {
 			g.leader = nil
 		}
 	}
-	if len(g.members) > 0 {
-		g.rebalance()
-		return
-	}
-	g.unload()
-	g.store.Save(g.name, nil)
+	g.rebalance()
 }
 
 // keepAlive restarts a member's session timeout.
-func (g *group) keepAlive(m *member) {
+func (g *classicGroup) keepAlive(m *member) {
 	m.session.stop()
 	if m.joining == nil && m.syncing == nil {
 		m.session.set(&g.mu, m.SessionTimeout, func() { g.remove(m) })
@@ -132,39 +127,4 @@ func (m *member) respondToSync(synced Synced, err error) (waited bool) {
 		m.syncing = nil
 	}
 	return waited
-}
-
-type tally map[string]int
-
-func (t tally) add(names []string, n int) {
-	for _, name := range names {
-		t[name] += n
-		if t[name] == 0 {
-			delete(t, name)
-		}
-	}
-}
-
-// A lockedTimer is set, stopped and run under a lock, and so never runs after it is stopped.
-type lockedTimer struct{ timer *time.Timer }
-
-func (t *lockedTimer) set(mu *sync.Mutex, after time.Duration, run func()) {
-	t.stop()
-	var timer *time.Timer
-	timer = time.AfterFunc(after, func() {
-		mu.Lock()
-		defer mu.Unlock()
-		if t.timer == timer {
-			t.timer = nil
-			run()
-		}
-	})
-	t.timer = timer
-}
-
-func (t *lockedTimer) stop() {
-	if t.timer != nil {
-		t.timer.Stop()
-		t.timer = nil
-	}
 }
