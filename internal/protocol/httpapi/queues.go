@@ -86,7 +86,7 @@ func (q *queue) define(d *apitypes.QueueDefinition, want wanted) {
 		d.Type = q.Type()
 	}
 	if want.has(&d.Arguments) {
-		d.Arguments = apitypes.TableOf(q.Arguments)
+		d.Arguments = apitypes.TableOf(q.CurrentArguments())
 		d.Arguments["x-queue-type"] = q.Type()
 	}
 	if want.has(&d.Policy, &d.OperatorPolicy) {

@@ -59,16 +59,6 @@ func (l *brokerList) findReplicas(shard uint32) replicaSet {
 	return set
 }
 
-// copies is how many replicas every partition has.
-func (s *Server) copies() int {
-	node := s.broker.Cluster()
-	if node == nil {
-		return 1
-	}
-	layout := node.Layout()
-	return min(layout.Copies, len(layout.Members))
-}
-
 // replicasAndEpoch returns a partition's replicas, and the epoch that goes with the leader among them.
 func (l *brokerList) replicasAndEpoch(q *catalog.Queue) (replicaSet, int32) {
 	placement := q.Placement()

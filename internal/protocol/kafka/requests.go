@@ -39,6 +39,16 @@ func init() {
 		kmsg.DeleteTopics:     handledBy(6, (*connection).deleteTopics),
 		kmsg.DescribeConfigs:  handledBy(4, (*connection).describeConfigs),
 
+		kmsg.AlterConfigs:               handledBy(2, (*connection).alterConfigs),
+		kmsg.IncrementalAlterConfigs:    handledBy(1, (*connection).alterConfigsIncrementally),
+		kmsg.DescribeLogDirs:            handledBy(4, (*connection).describeLogDirs),
+		kmsg.ListPartitionReassignments: handledBy(0, (*connection).listReassignments),
+		kmsg.AlterPartitionAssignments:  handledBy(0, (*connection).alterReassignments),
+		kmsg.DescribeACLs:               handledBy(3, (*connection).describeACLs),
+		kmsg.CreateACLs:                 handledBy(3, (*connection).createACLs),
+		kmsg.DeleteACLs:                 handledBy(3, (*connection).deleteACLs),
+		kmsg.DescribeClientQuotas:       handledBy(1, (*connection).describeQuotas),
+
 		kmsg.FindCoordinator: handledBy(6, (*connection).findCoordinator),
 		kmsg.JoinGroup:       handledBy(9, (*connection).joinGroup),
 		kmsg.SyncGroup:       handledBy(5, (*connection).syncGroup),

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
+	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
@@ -15,7 +16,7 @@ import (
 const brokersChoice = -1
 
 func (c *connection) createTopics(r *kmsg.CreateTopicsRequest, reply *kmsg.CreateTopicsResponse) {
-	copies := c.server.copies()
+	copies := c.broker.Copies()
 	for _, wanted := range r.Topics {
 		spec, err := c.specOf(wanted, copies)
 		spec.DryRun = r.ValidateOnly
@@ -29,11 +30,13 @@ func (c *connection) createTopics(r *kmsg.CreateTopicsRequest, reply *kmsg.Creat
 			continue
 		}
 		created.NumPartitions, created.ReplicationFactor = int32(spec.Partitions), int16(copies)
+		configs := spec.AllConfigs()
 		if t, found := c.broker.Catalog().Topic(c.client.Vhost(), spec.Name); found {
-			created.TopicID = idOf(t)
-			for _, s := range settingsOf(t, copies) {
-				created.Configs = append(created.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: s.name, Value: &s.value, Source: int8(s.source)})
-			}
+			created.TopicID, configs = idOf(t), t.Configs()
+		}
+		for _, config := range c.broker.WithNodeDefaults(configs) {
+			described := add(&created.Configs)
+			described.Name, described.Value, described.Source = config.Name, &config.Value, int8(sources[config.Source])
 		}
 	}
 }
@@ -59,9 +62,10 @@ func (c *connection) specOf(wanted kmsg.CreateTopicsRequestTopic, copies int) (s
 	for _, assignment := range wanted.ReplicaAssignment {
 		err = cmp.Or(err, c.checkReplicas(assignment.Replicas))
 	}
-	for _, config := range wanted.Configs {
-		if err == nil && config.Value != nil {
-			spec.Configs, err = withConfig(spec.Configs, config.Name, *config.Value, copies)
+	slices.Reverse(wanted.Configs) // as in Kafka, the last of a name counts
+	for _, config := range distinct(wanted.Configs, func(config kmsg.CreateTopicsRequestTopicConfig) string { return config.Name }) {
+		if config.Value != nil {
+			spec.Configs = spec.Configs.Append([]byte(fieldtable.ClipShortstr(config.Name)), fieldtable.Text(*config.Value))
 		}
 	}
 	return spec, err

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -66,6 +67,10 @@ func (r *configRule) apply(d *settingsBuilder, value fieldtable.Value) {
 	}
 }
 
+func invalidConfig(subject resource, problem string) error {
+	return fmt.Errorf("%s: %w: %s", subject, ErrConfig, problem)
+}
+
 func checkConfigsArgument(value fieldtable.Value, _ fieldtable.Table) string {
 	configs, ok := value.Table()
 	if !ok {
@@ -84,7 +89,40 @@ func problemWithConfigs(configs fieldtable.Table) string {
 			return rule.name + ": " + problem
 		}
 	}
+	least, _ := numberIn(configs, "min.compaction.lag.ms")
+	if most, set := numberIn(configs, "max.compaction.lag.ms"); set && most < least {
+		return fmt.Sprintf("max.compaction.lag.ms is %d, but must be at least min.compaction.lag.ms, which is %d", most, least)
+	}
 	return ""
+}
+
+func numberIn(configs fieldtable.Table, name string) (n int64, set bool) {
+	value, set := configs.Get(name)
+	return numberOf(strings.TrimSpace(value.String())), set && !value.IsVoid()
+}
+
+// problemWith says why a config could not take effect under these policies.
+func (g EffectivePolicy) problemWith(configs fieldtable.Table) string {
+	if limit, set := numberIn(configs, retentionBytesConfig); set && g.forbidsBytes(limit) {
+		return fmt.Sprintf("%s is %d, but the operator policy '%s' allows at most %s", retentionBytesConfig, limit, g.OperatorPolicy, g.operatorBytes)
+	}
+	return ""
+}
+
+// CurrentArguments are the queue's Arguments, with a stream's configs as they have been altered.
+func (q *Queue) CurrentArguments() fieldtable.Table {
+	return withConfigs(q.Arguments, q.alteredConfigs.Load())
+}
+
+// withConfigs leaves the arguments as they are if configs is nil.
+func withConfigs(arguments fieldtable.Table, configs *fieldtable.Table) fieldtable.Table {
+	switch {
+	case configs == nil:
+		return arguments
+	case len(*configs) == 0:
+		return arguments.Without(ConfigsArgument)
+	}
+	return arguments.With(ConfigsArgument, fieldtable.Nested(*configs))
 }
 
 func unknownConfig(name string) string {
@@ -142,11 +180,18 @@ type Config struct {
 	Default, BrokerName string
 }
 
-// DefaultConfigs lists the configs of a topic for which nothing is set, by name.
-func DefaultConfigs() []Config { return configsOf(nil, EffectivePolicy{}) }
+// Configs lists all the configs of a topic, by name. They are those of its first partition.
+func (t Topic) Configs() []Config {
+	if q := cmp.Or(t.Partitions...); q != nil {
+		return configsOf(q.CurrentArguments(), q.EffectivePolicy())
+	}
+	return TopicSpec{}.AllConfigs()
+}
 
-// Configs lists all of a stream's configs, by name.
-func (q *Queue) Configs() []Config { return configsOf(q.Arguments, q.EffectivePolicy()) }
+// AllConfigs lists all the configs that the topic would have under no policy, by name.
+func (spec TopicSpec) AllConfigs() []Config {
+	return configsOf(withConfigs(spec.Arguments, &spec.Configs), EffectivePolicy{})
+}
 
 func configsOf(arguments fieldtable.Table, policy EffectivePolicy) []Config {
 	own, arguments := configsIn(arguments), withoutCancelled(arguments)

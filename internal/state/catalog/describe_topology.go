@@ -22,6 +22,10 @@ func (d description) addTopology(ch change) {
 		if q := d.vhost(ch.vhost).queues[ch.name]; q != nil && !q.isRemnant() {
 			d.deleteQueue(q, true)
 		}
+	case *setConfigs:
+		if ch.topic != "" {
+			d.add(true, d.entry(audit.Definitions, "topic.altered", ch.vhost, ch.topic, "configs", ch.changes))
+		}
 	case *addExchange:
 		if recorded := ch.Durable && !strings.HasPrefix(ch.Name, ReservedPrefix); d.wants(recorded) {
 			d.add(recorded, d.entry(audit.Definitions, "exchange.created", ch.vhost, ch.Name,

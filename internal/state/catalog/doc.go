@@ -30,6 +30,7 @@
 //	history.go               that in which an x-recent-history exchange keeps its last ones
 //	audit.go, describe.go    the audit trail, and what a plan adds to it
 //	topic.go                 Kafka's topics, each an exchange and the streams that are bound to it
+//	configtable.go           the table of their configs, from which validation and settings follow; alter.go changes them
 //
 // # Locks
 //

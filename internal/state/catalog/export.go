@@ -112,7 +112,7 @@ func (v *vhost) exportTopology(d *Definitions) {
 	for _, q := range sortedValues(v.queues) {
 		if q.owner == nil {
 			// The type is spelt out, or the other node's default would apply.
-			arguments := q.Arguments.With(queueTypeArgument, fieldtable.Text(q.Type()))
+			arguments := q.CurrentArguments().With(queueTypeArgument, fieldtable.Text(q.Type()))
 			d.Queues = append(d.Queues, In[QueueSpec]{v.name, QueueSpec{Name: q.Name, Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: arguments}})
 		}
 	}

@@ -50,7 +50,7 @@ func policyEdits(changes []change) map[string]*policyEdit {
 func (c *Catalog) forecastQueue(q *Queue, edit *policyEdit) forecast {
 	f := forecast{queue: q, matching: c.matchingAfter(edit, q.Vhost, q.Name, q.Type())}
 	f.effective = mergePolicies(f.matching, q.Type())
-	f.settings = configOf(q.Arguments, f.effective, c.options.ConsumerTimeout).settings
+	f.settings = configOf(q.CurrentArguments(), f.effective, c.options.ConsumerTimeout).settings
 	return f
 }
 

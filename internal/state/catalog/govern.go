@@ -41,9 +41,10 @@ func (g EffectivePolicy) equal(other EffectivePolicy) bool {
 
 // A queueConfig has a queue's settings and the policies that they come from. A change of policy replaces it whole.
 type queueConfig struct {
+	intake    *Intake
 	settings  backlog.Settings
 	effective EffectivePolicy
-	intake    *Intake
+	altered   *fieldtable.Table // the queue's alteredConfigs that these come from
 }
 
 type policy struct {
@@ -169,11 +170,11 @@ func (c *Catalog) applyPoliciesTo(q *Queue) (changed bool) {
 	if q.takesPolicies() {
 		g = c.effectivePolicy(q.Vhost, q.Name, q.Type())
 	}
-	old, past := q.config.Load(), q.loggedPastTTLs()
-	changed = old == nil || !old.effective.equal(g) || !slices.Equal(old.settings.PastTTLs, past)
+	old, past, altered := q.config.Load(), q.loggedPastTTLs(), q.alteredConfigs.Load()
+	changed = old == nil || !old.effective.equal(g) || !slices.Equal(old.settings.PastTTLs, past) || old.altered != altered
 	if changed || old.effective.Hidden != g.Hidden {
-		config := configOf(q.Arguments, g, c.options.ConsumerTimeout)
-		config.settings.PastTTLs, config.settings.Remnant = past, q.isRemnant()
+		config := configOf(withConfigs(q.Arguments, altered), g, c.options.ConsumerTimeout)
+		config.settings.PastTTLs, config.settings.Remnant, config.altered = past, q.isRemnant(), altered
 		q.config.Store(&config)
 	}
 	return changed

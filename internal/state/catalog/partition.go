@@ -60,11 +60,12 @@ func (a *Access) CreateTopic(spec TopicSpec) error {
 	if err := cmp.Or(a.check(configure, subject), checkArguments(subject, spec.Arguments)); err != nil {
 		return err
 	}
-	if problem := problemWithConfigs(spec.Configs); problem != "" {
-		return fmt.Errorf("%s: %w: %s", subject, ErrConfig, problem)
-	}
 	if len(spec.Configs) > 0 {
-		spec.Arguments = spec.Arguments.With(ConfigsArgument, fieldtable.Nested(spec.Configs))
+		first := a.catalog.effectivePolicy(a.vhost.name, partitionName(spec.Name, 0), Stream)
+		if problem := cmp.Or(problemWithConfigs(spec.Configs), first.problemWith(spec.Configs)); problem != "" {
+			return invalidConfig(subject, problem)
+		}
+		spec.Arguments = withConfigs(spec.Arguments, &spec.Configs)
 	}
 	err := a.changeTopic(spec, func(p *plan) error {
 		if _, found := a.vhost.topic(spec.Name); found {
@@ -99,7 +100,7 @@ func (a *Access) GrowTopic(spec TopicSpec) error {
 		default:
 			spec.Arguments = fieldtable.Table(nil).With(queueTypeArgument, fieldtable.Text(Stream))
 			if cmp.Or(t.Partitions...) != nil {
-				spec.Arguments = cmp.Or(t.Partitions...).Arguments
+				spec.Arguments = cmp.Or(t.Partitions...).CurrentArguments()
 			}
 			return a.addPartitions(p, spec, t.Partitions)
 		}

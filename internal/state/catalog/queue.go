@@ -36,6 +36,8 @@ type Queue struct {
 	boot, ownerToken uint64
 
 	pastTTLs atomic.Pointer[backlog.PastTTLs] // nil until a policy changes its time to live
+	// alteredConfigs, unless it is nil, takes the place of the ConfigsArgument that a stream was declared with.
+	alteredConfigs atomic.Pointer[fieldtable.Table]
 
 	config        atomic.Pointer[queueConfig]
 	owner         *Access      // of an exclusive queue

@@ -45,6 +45,7 @@ import (
 //	36 placeQueue        of one that has moved: as 25, then moves#
 //	37 putScramKeys      user, the keys as in scram.go. A putUser takes them away
 //	38 enableScram       the key of the decoys
+//	40 setConfigs        vhost, stream, id#, all of its configs as a field table
 //
 // Only a cluster has these:
 //
@@ -112,6 +113,7 @@ var kinds = [...]func() change{
 	37: func() change { return new(putScramKeys) },
 	38: func() change { return new(enableScram) },
 	39: func() change { return new(advancePartitions) },
+	40: func() change { return new(setConfigs) },
 }
 
 type (

@@ -10,6 +10,7 @@ type sideEffects struct {
 	created, dropped []*Queue // a backlog that passes to a remnant is not dropped
 	exchanges        []*addExchange
 	changedPolicies  policiesByVhost
+	configured       []*setConfigs
 	accessChanged    bool // somebody may lose a permission
 }
 
@@ -47,6 +48,8 @@ func (e *sideEffects) add(ch change, s *state) {
 		}
 	case *deleteVhost:
 		e.dropped, e.accessChanged = s.vhostOrEmpty(ch.name).appendQueues(e.dropped), true
+	case *setConfigs:
+		e.configured = append(e.configured, ch)
 	case *putPolicy:
 		e.changedPolicies.add(ch.policy.Vhost, ch.policy.Name)
 	case *deletePolicy:
@@ -78,9 +81,14 @@ func (c *Catalog) prepare(e *sideEffects) {
 	}
 }
 
-// finish comes once the changes have been applied: it drops backlogs, applies changed policies and reports changed permissions.
+// finish comes once the changes have been applied: it drops backlogs, applies changed configs and policies, and reports changed permissions.
 func (c *Catalog) finish(e *sideEffects) {
 	c.drop(e.dropped)
+	for _, ch := range e.configured {
+		if q := ch.stream; q != nil && c.Has(q) && c.applyPoliciesTo(q) {
+			c.queues.Update(q)
+		}
+	}
 	for _, vhost := range slices.Sorted(maps.Keys(e.changedPolicies)) {
 		for _, q := range c.applyPolicies(vhost, e.changedPolicies[vhost]) {
 			c.queues.Update(q)

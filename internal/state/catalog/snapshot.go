@@ -23,7 +23,7 @@ func (c *Catalog) Snapshot() []byte {
 }
 
 // ranks has the kinds that do not sort by their own number. A stamp must come last.
-var ranks = map[record.Kind]record.Kind{26: 11, 27: 9, 29: 22, 32: 25, 33: 20, 35: 1, 37: 6, 38: 1, 39: 23}
+var ranks = map[record.Kind]record.Kind{26: 11, 27: 9, 29: 22, 32: 25, 33: 20, 35: 1, 36: 25, 37: 6, 38: 1, 39: 23, 40: 25}
 
 // Replace brings a node's catalog to another node's snapshot. What both have stays the same object, so
 // its clients notice nothing.
@@ -150,6 +150,9 @@ func (v *vhost) appendLogged(changes []change, all bool) []change {
 		}
 		if past := q.loggedPastTTLs(); past != nil && (all || q.Durable) {
 			changes = append(changes, &setPastTTLs{q.Vhost, q.Name, q.ID, past})
+		}
+		if configs := q.alteredConfigs.Load(); configs != nil {
+			changes = append(changes, &setConfigs{vhost: q.Vhost, name: q.Name, id: q.ID, configs: *configs})
 		}
 		if p := q.placement.Load(); p != nil {
 			changes = append(changes, placementOf(q, *p))

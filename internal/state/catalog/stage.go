@@ -262,7 +262,7 @@ func (s *stage) addQueue(given In[QueueSpec]) error {
 	}
 	subject, spec := queueOf(given), given.Spec.withType(cmp.Or(v.queueType, s.catalog.options.QueueType))
 	if old := s.queue(v, subject); old != nil {
-		s.skipIfDiffers(subject, old.checkEquivalent(spec))
+		s.skipIfDiffers(subject, cmp.Or(old.checkEquivalent(spec), sameArgument(subject, ConfigsArgument, spec.Arguments, old.CurrentArguments())))
 		return nil
 	}
 	// An export may have a server-named queue, so a reserved name is allowed here.

@@ -160,6 +160,13 @@ func (ch *setPastTTLs) apply(s *state) {
 	}
 }
 
+func (ch *setConfigs) apply(s *state) {
+	ch.stream = s.queue(ch.vhost, ch.name, ch.id)
+	if ch.stream != nil {
+		ch.stream.alteredConfigs.Store(&ch.configs)
+	}
+}
+
 func (ch *placeQueue) apply(s *state) {
 	q := s.queue(ch.vhost, ch.name, ch.id)
 	if q == nil {
