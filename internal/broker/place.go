@@ -31,6 +31,12 @@ func (c *Client) place(batch *Batch, m *message.Message, p *message.Properties, 
 			continue
 		}
 		settings := q.Settings()
+		if settings.Stream != nil && takesAppendTime(q) {
+			if to := c.placeWithAppendTime(batch, q, *m, how); q == how.declinable {
+				declinable = to
+			}
+			continue
+		}
 		if len(settings.PastTTLs) > 0 {
 			m.Time = arrivalAfter(settings.PastTTLs.End(), m.Time)
 		}

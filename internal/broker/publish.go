@@ -55,6 +55,9 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 			return false, err
 		}
 	}
+	if err := checkTopicRules(m, queues); err != nil {
+		return false, err
+	}
 	c.place(batch, m, properties, queues, placement{persistent: properties.Persistent, deduplicate: true, token: token})
 	histories := c.router.Histories()
 	if len(histories) > 0 {

@@ -160,6 +160,7 @@ func (b Batch) checkRecords() error {
 type record struct {
 	time        int64
 	key, value  []byte
+	appendTime  bool // the time is the broker's, and in a batch the same for all
 	headerCount int32
 	headers     []byte
 }
@@ -176,6 +177,9 @@ type reader struct {
 
 func (b Batch) open() (r reader, err error) {
 	r.firstTime, r.rest.Src = int64(be.Uint64(b[firstTimeAt:])), b[headerSize:]
+	if b.attributes()&appendTime != 0 {
+		r.appendTime, r.firstTime = true, b.latestTime()
+	}
 	if b.codec() != codecNone {
 		r.inflated, err = inflate(b.codec(), r.rest.Src)
 		r.rest.Src = r.inflated
@@ -193,6 +197,9 @@ func (r *reader) next() bool {
 	fields := kbin.Reader{Src: r.rest.Span(int(r.rest.Varint()))}
 	fields.Int8()
 	r.time, r.delta = r.firstTime+fields.Varlong(), fields.Varint()
+	if r.appendTime {
+		r.time = r.firstTime
+	}
 	r.key, r.value, r.headerCount = fields.VarintBytes(), fields.VarintBytes(), fields.VarintArrayLen()
 	r.headers = fields.Src
 	for i := int32(0); i < r.headerCount && fields.Ok(); i++ {
@@ -206,12 +213,16 @@ func (r *reader) next() bool {
 type builder struct {
 	start         int
 	count         int32
+	appendTime    bool
 	first, latest int64
 }
 
 func (b *builder) add(buf []byte, offset uint64, r *record) []byte {
+	if r.appendTime != b.appendTime || r.appendTime && r.time != b.first {
+		b.finish(buf)
+	}
 	if b.count == 0 {
-		*b = builder{start: len(buf), first: r.time, latest: r.time}
+		*b = builder{start: len(buf), appendTime: r.appendTime, first: r.time, latest: r.time}
 		buf = append(be.AppendUint64(buf, offset), make([]byte, headerSize-lengthAt)...)
 	}
 	sized := func(data []byte) int { return kbin.VarintLen(int32(len(data))) + len(data) } // -1 takes one byte, as 0 does
@@ -232,6 +243,9 @@ func (b *builder) finish(buf []byte) {
 	be.PutUint32(batch[lengthAt:], uint32(len(batch)-leaderEpochAt))
 	be.PutUint32(batch[leaderEpochAt:], noEpoch)
 	batch[magicAt] = magic
+	if b.appendTime {
+		be.PutUint16(batch[attributesAt:], appendTime)
+	}
 	be.PutUint32(batch[lastDeltaAt:], uint32(b.count-1))
 	be.PutUint64(batch[firstTimeAt:], uint64(b.first))
 	be.PutUint64(batch[latestTimeAt:], uint64(b.latest))

@@ -143,7 +143,7 @@ func (w *Writer) addRecord(r *record) (fitted bool) {
 		w.open.finish(w.buf)
 	}
 	size := len(r.key) + len(r.value) + len(r.headers) + framing
-	if w.open.count == 0 && w.Magic == magic {
+	if (w.open.count == 0 || r.appendTime || w.open.appendTime) && w.Magic == magic {
 		size += headerSize
 	}
 	if !w.fits(len(w.buf) + size) {

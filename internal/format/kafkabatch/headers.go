@@ -20,6 +20,8 @@ const (
 	keyHeader = message.KafkaKey
 	// timeHeader has the timestamp in milliseconds. Every record that is read exactly has it.
 	timeHeader = "x-kafka-timestamp"
+	// appendTimeHeader is true if the broker gave a message from AMQP that timestamp, for a topic with LogAppendTime.
+	appendTimeHeader = "x-kafka-log-append-time"
 	// nullHeader is true if the value is null.
 	nullHeader = "x-kafka-null-value"
 	// wrappedHeader stands in the place of one that cannot go by its own name. It is an array of that name and the value.
@@ -108,11 +110,13 @@ func (r *record) appendAsFields(table fieldtable.Table, exact bool) (_ fieldtabl
 func (r *record) takeFields(table fieldtable.Table, buf []byte) {
 	for name, value := range table.All() {
 		_, isNumber := value.Int()
-		switch null, _ := value.Bool(); {
+		switch flag, _ := value.Bool(); {
 		case string(name) == keyHeader:
 			r.key = bytesOf(value)
-		case string(name) == nullHeader && null && len(r.value) == 0:
+		case string(name) == nullHeader && flag && len(r.value) == 0:
 			r.value = nil
+		case string(name) == appendTimeHeader && flag:
+			r.appendTime = true
 		case string(name) == timeHeader && isNumber, string(name) == offsetHeader:
 		default:
 			if string(name) == wrappedHeader {

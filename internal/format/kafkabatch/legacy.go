@@ -79,6 +79,9 @@ func appendMessage(set []byte, version int8, offset uint64, r *record) []byte {
 	start := len(set)
 	set = append(be.AppendUint64(set, offset), 0, 0, 0, 0, 0, 0, 0, 0, byte(version), 0)
 	if version == 1 {
+		if r.appendTime {
+			set[len(set)-1] = appendTime
+		}
 		set = kbin.AppendInt64(set, r.time)
 	}
 	set = kbin.AppendNullableBytes(kbin.AppendNullableBytes(set, r.key), r.value)

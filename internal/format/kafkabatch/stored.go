@@ -68,6 +68,10 @@ func LatestTimestamp(m message.Stored) int64 {
 	if m.IsBatch() {
 		return Batch(body).latestTime()
 	}
+	return timestampOf(properties, m.Time())
+}
+
+func timestampOf(properties []byte, arrival int64) int64 {
 	given := message.Timestamp(properties)
 	exact, _ := message.Headers(properties).Get(timeHeader)
 	if millis, isNumber := exact.Int(); isNumber && (given == nil || int64(be.Uint64(given)) == millis/1000) {
@@ -76,7 +80,7 @@ func LatestTimestamp(m message.Stored) int64 {
 	if given != nil && be.Uint64(given) <= fieldtable.LastSecond {
 		return 1000 * int64(be.Uint64(given))
 	}
-	return m.Time()
+	return arrival
 }
 
 // FirstFrom finds the first of a stored message's records whose timestamp is a time or later, and returns how far its

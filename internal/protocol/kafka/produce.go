@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/base/counters"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
@@ -56,10 +57,11 @@ func (c *connection) produce(correlation int32, r *kmsg.ProduceRequest) error {
 			t.err = refused
 		}
 		for _, partition := range wanted.Partitions {
-			add(&reply.Partitions).Partition = partition.Partition
+			produced := add(&reply.Partitions)
+			produced.Partition = partition.Partition
 			p.outcomes = append(p.outcomes, shard.Appended{})
 			outcome := &p.outcomes[len(p.outcomes)-1]
-			if count, err := c.appendPartition(admitted, t, partition, r.Version, outcome); errors.Is(err, errOvertaking) {
+			if count, err := c.appendPartition(admitted, t, partition, r.Version, outcome, &produced.LogAppendTime); errors.Is(err, errOvertaking) {
 				return err
 			} else if err != nil {
 				outcome.Err, retryExpected = err, retryExpected || willBeRetried(err)
@@ -108,8 +110,10 @@ func (c *connection) checkOrder(s *shard.Shard, stream uint64, records kafkabatc
 	return nil
 }
 
-// appendPartition adds a partition's records to their request, and returns how many they are.
-func (c *connection) appendPartition(to session.Records, t topic, given kmsg.ProduceRequestTopicPartition, version int16, outcome *shard.Appended) (int, error) {
+// appendPartition adds a partition's records to their request, and returns how many they are. It sets appendTime if it gives them one.
+func (c *connection) appendPartition(
+	to session.Records, t topic, given kmsg.ProduceRequestTopicPartition, version int16, outcome *shard.Appended, appendTime *int64,
+) (int, error) {
 	q, s, err := c.ledPartition(t, given.Partition)
 	if err != nil {
 		return 0, err
@@ -120,6 +124,16 @@ func (c *connection) appendPartition(to session.Records, t topic, given kmsg.Pro
 	}
 	if records.Zstd() && version < produceZstd {
 		return 0, refuse(kerr.UnsupportedCompressionType, "zstd needs version %d of the request", produceZstd)
+	}
+	if rules := q.Rules(); rules != nil {
+		now := clock.Now()
+		records, err = rules.Conform(records, now)
+		if err != nil {
+			return 0, err
+		}
+		if rules.AppendTime {
+			*appendTime = now
+		}
 	}
 	if err := c.checkOrder(s, q.ID, records); err != nil {
 		return 0, err
@@ -180,7 +194,7 @@ func (c *connection) respondToProduce(p *pendingProduce) error {
 				reply.BaseOffset, reply.LogStartOffset = int64(outcome.Offset), int64(outcome.First)
 				continue
 			}
-			reply.BaseOffset, failure = -1, outcome.Err
+			reply.BaseOffset, reply.LogAppendTime, failure = -1, -1, outcome.Err
 			reply.ErrorCode, reply.ErrorMessage = codeAndText(failure)
 			if errors.Is(failure, shard.ErrElsewhere) {
 				c.retryExpected.Store(true)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
@@ -22,26 +23,13 @@ const (
 	maxAgeArgument = "x-max-age"
 	// maxConfigBytes bounds the text of a value, which every partition keeps.
 	maxConfigBytes = 128
-	// defaultMaxBatchBytes is the most that a batch of records can have.
-	defaultMaxBatchBytes = 16 << 20
 )
 
 // ErrConfig is returned wrapped in a text that says which config is wrong, and why.
 var ErrConfig = refusal.New(refusal.Precondition, "invalid config")
 
-// Intake is what a topic's configs ask of the records that come to one of its streams.
-type Intake struct {
-	// MaxBytes is the limit of a batch, or of a message's body. Like the next two, it may be backlog.Unlimited.
-	MaxBytes int
-	// MaxBehind and MaxAhead are how many milliseconds a record's timestamp may be from the broker's clock.
-	MaxBehind, MaxAhead int64
-	// AppendTime says that a record's timestamp is the time at which it arrives.
-	AppendTime bool
-	// Compression is the value of compression.type.
-	Compression string
-}
-
-var defaultIntake = Intake{MaxBytes: backlog.Unlimited, MaxBehind: backlog.Unlimited, MaxAhead: backlog.Unlimited, Compression: "producer"}
+// noRules are those of a stream that takes records as they come.
+var noRules = kafkabatch.Rules{MaxBytes: backlog.Unlimited, MaxBehind: backlog.Unlimited, MaxAhead: backlog.Unlimited, Compression: "producer"}
 
 // configArgument returns the stream argument that takes the same values as a config.
 func configArgument(config string) queueArgument {

@@ -1,9 +1,13 @@
 package catalog
 
 import (
+	"fmt"
 	"reflect"
+	"slices"
+	"strings"
 	"testing"
 
+	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
@@ -54,4 +58,65 @@ func TestConfigsAndArgumentsGiveTheSameRetention(t *testing.T) {
 			}
 		}
 	}
+}
+
+func configOfTopic(n *node, topic, name string) string {
+	t, _ := n.Topic("/", topic)
+	configs := t.Configs()
+	c := configs[slices.IndexFunc(configs, func(c Config) bool { return c.Name == name })]
+	return c.Value + " from " + string(c.Source)
+}
+
+func TestAnAlterationIsOneEntryThatOutlivesEverything(t *testing.T) {
+	n := newNode(t)
+	declared := table("x-queue-type", "stream", "x-max-age", "1h", "x-max-length-bytes", 500)
+	n.ok(n.client.CreateTopic(TopicSpec{Name: "t", Partitions: 2, Arguments: declared}))
+	follower, entries := n.restart(), len(n.batches)
+	change := Alteration{Topic: "t", Edits: []ConfigEdit{{SetConfig, "retention.ms", "1500"}, {DeleteConfig, "retention.bytes", ""}}}
+	n.ok(n.client.AlterTopic(change))
+	n.ok(n.client.AlterTopic(change))
+	if len(n.batches) != entries+1 || !slices.Equal(n.updated, []string{"t-0", "t-1"}) {
+		t.Errorf("it took %d entries, and updated %v", len(n.batches)-entries, n.updated)
+	}
+	n.ok(n.client.GrowTopic(TopicSpec{Name: "t", Partitions: 3}))
+	imported := emptyNode(t)
+	imported.ok(imported.Define(n.Export()))
+	follower.started = true
+	follower.ok(follower.Replace(n.Snapshot()))
+	for how, n := range map[string]*node{"live": n, "replayed": n.restart(), "snapshot": replay(t, n.Snapshot()), "imported": imported, "replaced": follower} {
+		if age, size := configOfTopic(n, "t", "retention.ms"), configOfTopic(n, "t", "retention.bytes"); age != "1500 from topic" || size != "-1 from default" {
+			t.Errorf("%s: the age is %s and the size %s", how, age, size)
+		}
+		for _, name := range []string{"t-0", "t-1", "t-2"} {
+			q, err := n.connect().DeclareQueue(QueueSpec{Name: name, Durable: true, Arguments: declared})
+			if err != nil || q.Settings().Stream.MaxAge != 1500 || q.Settings().Stream.MaxBytes != backlog.Unlimited {
+				t.Errorf("%s: a redeclare of %s gives %v, or other settings", how, name, err)
+			}
+		}
+	}
+}
+
+func TestAConfigWinsOverAPolicyButNotOverAnOperatorPolicy(t *testing.T) {
+	n := newNode(t)
+	n.ok(n.client.CreateTopic(TopicSpec{Name: "t", Partitions: 1, Configs: texts("retention.ms", "5", "retention.bytes", "900")}))
+	n.ok(n.put(Definitions{Policies: []Policy{
+		{Vhost: "/", Name: "usual", Pattern: ".", ApplyTo: "streams", Definition: table("max-age", "1m", "compression-type", "zstd")},
+		{Vhost: "/", Name: "cap", Pattern: ".", ApplyTo: "streams", Definition: table("max-length-bytes", 100), Operator: true},
+	}}))
+	check := func(name, want string, inForce func(*backlog.Retention) any) {
+		t.Helper()
+		got := configOfTopic(n, "t", name)
+		if actual := fmt.Sprint(inForce(n.Queue("/", "t-0").Settings().Stream), " "); got != want || !strings.HasPrefix(got, actual) {
+			t.Errorf("%s is %s and acts as %s, want %s", name, got, actual, want)
+		}
+	}
+	age, size := func(r *backlog.Retention) any { return r.MaxAge }, func(r *backlog.Retention) any { return r.MaxBytes }
+	check("retention.ms", "5 from topic", age)
+	check("retention.bytes", "100 from policy", size)
+	check("compression.type", "zstd from policy", func(*backlog.Retention) any { return n.Queue("/", "t-0").Rules().Compression })
+	n.refused(n.client.AlterTopic(Alteration{Topic: "t", Edits: []ConfigEdit{{SetConfig, "retention.bytes", "-1"}}}), refusal.Precondition,
+		"topic 't' IV: invalid config: retention.bytes is -1, but the operator policy 'cap' allows at most 100")
+	n.ok(n.client.AlterTopic(Alteration{Topic: "t", Replace: true, Edits: []ConfigEdit{{SetConfig, "retention.bytes", "50"}}}))
+	check("retention.ms", "60000 from policy", age)
+	check("retention.bytes", "50 from topic", size)
 }

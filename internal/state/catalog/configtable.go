@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
@@ -65,7 +66,7 @@ var configRules = []configRule{
 		d.compacts, d.keepsOld = slices.Contains(listItems(text), "compact"), !slices.Contains(listItems(text), "delete")
 	}},
 	{"compression.type", choiceOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"), "producer", "compression.type", "x-compression-type",
-		func(d *settingsBuilder, text string) { d.intake.Compression = text }},
+		func(d *settingsBuilder, text string) { d.rules.Compression = text }},
 	{"delete.retention.ms", longFrom(0), strconv.Itoa(day), "log.cleaner.delete.retention.ms", "x-delete-retention-ms",
 		func(d *settingsBuilder, text string) { d.cleaning.TombstoneLife = timeOf(text) }},
 	{"file.delete.delay.ms", longFrom(0), "60000", "log.segment.delete.delay.ms", "", nil},
@@ -74,15 +75,15 @@ var configRules = []configRule{
 	{"index.interval.bytes", intFrom(0), "4096", "log.index.interval.bytes", "", nil},
 	{"max.compaction.lag.ms", longFrom(1), endless, "log.cleaner.max.compaction.lag.ms", "x-max-compaction-lag-ms",
 		func(d *settingsBuilder, text string) { d.cleaning.MaxLag = timeLimitOf(text) }},
-	{MaxMessageBytesConfig, intFrom(0), strconv.Itoa(defaultMaxBatchBytes), "message.max.bytes", "x-max-message-bytes",
-		func(d *settingsBuilder, text string) { d.intake.MaxBytes = int(numberOf(text)) }},
+	{MaxMessageBytesConfig, intFrom(0), strconv.Itoa(kafkabatch.MaxSize), "message.max.bytes", "x-max-message-bytes",
+		func(d *settingsBuilder, text string) { d.rules.MaxBytes = int(numberOf(text)) }},
 	{"message.downconversion.enable", only(BooleanConfig, "true", "old clients' records are always converted"), "true", "log.message.downconversion.enable", "", nil},
 	{"message.timestamp.after.max.ms", longFrom(0), endless, "log.message.timestamp.after.max.ms", "",
-		func(d *settingsBuilder, text string) { d.intake.MaxAhead = timeLimitOf(text) }},
+		func(d *settingsBuilder, text string) { d.rules.MaxAhead = timeLimitOf(text) }},
 	{"message.timestamp.before.max.ms", longFrom(0), endless, "log.message.timestamp.before.max.ms", "",
-		func(d *settingsBuilder, text string) { d.intake.MaxBehind = timeLimitOf(text) }},
+		func(d *settingsBuilder, text string) { d.rules.MaxBehind = timeLimitOf(text) }},
 	{"message.timestamp.type", choiceOf("CreateTime", "LogAppendTime"), "CreateTime", "log.message.timestamp.type", "x-message-timestamp-type",
-		func(d *settingsBuilder, text string) { d.intake.AppendTime = text == "LogAppendTime" }},
+		func(d *settingsBuilder, text string) { d.rules.AppendTime = text == "LogAppendTime" }},
 	{"min.cleanable.dirty.ratio", ratio, "0.5", "log.cleaner.min.cleanable.ratio", "x-min-cleanable-dirty-ratio",
 		func(d *settingsBuilder, text string) { d.cleaning.DirtyRatio, _ = strconv.ParseFloat(text, 64) }},
 	{"min.compaction.lag.ms", longFrom(0), "0", "log.cleaner.min.compaction.lag.ms", "x-min-compaction-lag-ms",

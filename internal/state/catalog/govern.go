@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
@@ -41,7 +42,7 @@ func (g EffectivePolicy) equal(other EffectivePolicy) bool {
 
 // A queueConfig has a queue's settings and the policies that they come from. A change of policy replaces it whole.
 type queueConfig struct {
-	intake    *Intake
+	rules     *kafkabatch.Rules
 	settings  backlog.Settings
 	effective EffectivePolicy
 	altered   *fieldtable.Table // the queue's alteredConfigs that these come from

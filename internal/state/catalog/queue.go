@@ -6,6 +6,7 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
@@ -55,8 +56,8 @@ type Queue struct {
 // Settings are those in force. They are read-only, and a change of policy replaces them.
 func (q *Queue) Settings() *backlog.Settings { return &q.config.Load().settings }
 
-// Intake is what a stream asks of the records that come to it. It is read-only, and nil if the stream takes them as they are.
-func (q *Queue) Intake() *Intake { return q.config.Load().intake }
+// Rules are what a stream asks of the records that come to it. They are read-only, and nil if the stream takes them as they are.
+func (q *Queue) Rules() *kafkabatch.Rules { return q.config.Load().rules }
 
 // EffectivePolicy names the policies in force.
 func (q *Queue) EffectivePolicy() EffectivePolicy { return q.config.Load().effective }

@@ -44,6 +44,7 @@ var golden = []struct {
 		"\x21\x1d\x00\x00\x00\x01v\x01r\x01\x01q\x03all\x03" + goldenTable + "\x01\x06stream\x01\x01k\x02"},
 	{&setPastTTLs{"v", "q", 7, backlog.PastTTLs{{Until: 5, TTL: backlog.Unlimited}, {Until: 6, TTL: 9}}},
 		"\x20\x13\x00\x00\x00\x01v\x01q\x07\x02\x05\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x06\x09"},
+	{&setConfigs{vhost: "v", name: "q", id: 7, configs: table("k", true)}, "\x28\x0a\x00\x00\x00\x01v\x01q\x07" + goldenTable},
 	{&putParameter{"g", "1"}, "\x16\x04\x00\x00\x00\x01g\x011"},
 	{&putLayout{"{}"}, "\x18\x03\x00\x00\x00\x02{}"},
 	{&placeQueue{vhost: "v", name: "q", id: 7, Placement: Placement{Shard: 2, To: 3, Relocation: 9}}, "\x19\x08\x00\x00\x00\x01v\x01q\x07\x02\x03\x09"},

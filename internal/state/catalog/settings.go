@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/usagi-mq/usagi/internal/format/fieldtable"
+	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
 	"github.com/usagi-mq/usagi/internal/state/backlog"
 )
 
@@ -31,7 +32,7 @@ type settingsBuilder struct {
 	deduplication backlog.Deduplication
 	retention     backlog.Retention
 	cleaning      backlog.Cleaning
-	intake        Intake
+	rules         kafkabatch.Rules
 
 	deadLetters, deduplicates, compacts bool
 	keepsOld                            bool // its cleanup policy lacks delete, so its limits of age and size are not in force
@@ -48,7 +49,7 @@ func configOf(arguments fieldtable.Table, policy EffectivePolicy, consumerTimeou
 		deduplication: backlog.Deduplication{TTL: defaultCacheTTL, Size: defaultCacheSize},
 		retention:     backlog.Retention{MaxAge: backlog.Unlimited, SegmentBytes: defaultSegmentBytes},
 		cleaning:      backlog.Cleaning{SegmentAge: 7 * day, MaxLag: backlog.Unlimited, DirtyRatio: 0.5, TombstoneLife: day},
-		intake:        defaultIntake,
+		rules:         noRules,
 	}
 	arguments = withoutCancelled(argumentsInForce(arguments))
 	stream := typeOf(arguments) == Stream
@@ -71,8 +72,8 @@ func configOf(arguments fieldtable.Table, policy EffectivePolicy, consumerTimeou
 		d.Retry = backlog.Retry{}
 	}
 	config := queueConfig{settings: d.Settings, effective: policy}
-	if d.intake != defaultIntake {
-		config.intake = new(d.intake)
+	if d.rules != noRules {
+		config.rules = new(d.rules)
 	}
 	return config
 }
@@ -86,7 +87,7 @@ func (d *settingsBuilder) finishStream(policy EffectivePolicy) {
 		d.retention.MaxAge, d.retention.MaxBytes = backlog.Unlimited, backlog.Unlimited
 	}
 	if d.compacts {
-		d.retention.Cleaning = new(d.cleaning)
+		d.retention.Cleaning, d.rules.Keyed = new(d.cleaning), true
 	}
 	d.Stream = new(d.retention)
 }
