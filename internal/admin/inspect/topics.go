@@ -18,6 +18,9 @@ func DescribeTopic(b *broker.Broker, t catalog.Topic, inFull bool) apitypes.Topi
 	inspect := b.Inspect
 	if inFull {
 		inspect = b.InspectStreams(t.Partitions)
+		for _, c := range b.WithNodeDefaults(t.Configs()) {
+			described.Configs = append(described.Configs, apitypes.TopicConfig{Name: c.Name, Value: c.Value, Source: string(c.Source)})
+		}
 	}
 	details := make([]apitypes.Partition, len(t.Partitions))
 	var reached []*catalog.Queue

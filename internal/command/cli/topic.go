@@ -20,19 +20,22 @@ NAME that picks one of them by hashing the routing key. Kafka clients produce to
 same streams. A plain stream is a topic of one partition.`
 
 const topicExamples = `  usagi topic create orders --partitions 8 --max-age 7D
+  usagi topic create prices --config cleanup.policy=compact
   usagi topic describe orders
+  usagi topic alter orders --config retention.ms=86400000 --delete-config retention.bytes
   usagi topic grow orders --partitions 16`
 
 type topicFlags struct {
 	queryFlags
 	partitions       int
 	maxAge, maxBytes string
-	yes              bool
+	configs, deleted []string
+	yes, dryRun      bool
 }
 
 func topicCommand() *cobra.Command {
 	topic := &cobra.Command{
-		Use: "topic", Short: "Create, list, describe, grow and delete topics", Long: topicHelp, Example: topicExamples,
+		Use: "topic", Short: "Create, list, describe, alter, grow and delete topics", Long: topicHelp, Example: topicExamples,
 		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	add := func(use, short string, arguments int, run func(*topicFlags, *cobra.Command, []string) error) (*cobra.Command, *topicFlags) {
@@ -48,6 +51,15 @@ func topicCommand() *cobra.Command {
 	cmd.Flags().IntVar(&f.partitions, "partitions", 1, "with `N` partitions")
 	cmd.Flags().StringVar(&f.maxAge, "max-age", "", "drop messages older than `AGE`, such as 12h or 7D")
 	cmd.Flags().StringVar(&f.maxBytes, "max-bytes", "", "keep the newest `SIZE` of each partition, such as 10GiB")
+	f.addConfigFlag(cmd)
+	f.scope.addFlags(cmd)
+
+	cmd, f = add("alter NAME", "Set or delete a topic's configs", 1, (*topicFlags).alter)
+	f.addConfigFlag(cmd)
+	cmd.Flags().StringSliceVar(&f.deleted, "delete-config", nil, "put the config `NAME` back to its default; may be repeated")
+	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "say what would happen, and change nothing")
+	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask before discarding messages, even on a terminal")
+	cmd.MarkFlagsOneRequired("config", "delete-config")
 	f.scope.addFlags(cmd)
 
 	cmd, f = add("grow NAME", "Give a topic more partitions, which moves most keys to another", 1, (*topicFlags).grow)
@@ -61,7 +73,7 @@ func topicCommand() *cobra.Command {
 
 	cmd, f = add("list", "List the topics", 0, (*topicFlags).list)
 	f.addFlags(cmd)
-	cmd, f = add("describe NAME", "Show a topic's offsets and sizes, and its groups with their lag", 1, (*topicFlags).describe)
+	cmd, f = add("describe NAME", "Show a topic's configs, offsets and sizes, and its groups with their lag", 1, (*topicFlags).describe)
 	f.addFlags(cmd)
 	return topic
 }
@@ -92,7 +104,11 @@ func (f *topicFlags) create(cmd *cobra.Command, args []string) error {
 		}
 		arguments["x-max-length-bytes"] = bytes
 	}
-	r := f.request(http.MethodPost, map[string]any{"partitions": f.partitions, "arguments": arguments}, args[0])
+	configs, err := apitypes.ParseConfigs(f.configs)
+	if err != nil {
+		return err
+	}
+	r := f.request(http.MethodPost, map[string]any{"partitions": f.partitions, "arguments": arguments, "configs": configs}, args[0])
 	if err := f.change(cmd, r, "Created topic %s with %s.", args[0], english.Plural(f.partitions, "partition", "partitions")); err != nil {
 		return err
 	}
@@ -148,6 +164,7 @@ func (f *topicFlags) describe(cmd *cobra.Command, args []string) error {
 			english.Plural(int(t.Messages), "message", "messages"), humanize.IBytes(uint64(t.Bytes)))
 		out.noteUnavailable(t)
 		out.noteHidden(t)
+		out.describeConfigs(t.Configs)
 		var partitions []table.Row
 		for _, p := range t.Details {
 			figures := table.Row{p.First, p.Next, humanize.IBytes(uint64(p.Bytes))}

@@ -26,3 +26,23 @@ func TestATopicsLifeFromTheShell(t *testing.T) {
 	same(t, succeed(t, "", "topic", "delete", "orders"), "Deleted topic orders with its 3 messages.\n")
 	same(t, succeed(t, "", "topic", "list", "--json"), `[{"vhost":"/","name":"log","plain_stream":true,"partitions":1,"messages":0,"bytes":0,"hidden_from_kafka":"`+hidden+`"}]`+"\n")
 }
+
+func TestATopicsConfigsFromTheShell(t *testing.T) {
+	startLocalNode(t)
+	succeed(t, "", "topic", "create", "orders", "--max-age", "1h", "--config", "cleanup.policy=delete", "--config", "segment.ms = 5")
+	succeed(t, numbers(1, 3), "publish", "orders", "a", "--lines")
+	shows(t, succeed(t, "", "topic", "describe", "orders"), "│ cleanup.policy │ delete  │ topic  │", "│ retention.ms   │ 3600000 ")
+	shows(t, succeed(t, "", "topic", "alter", "orders", "--config", "cleanup.policy=compact,delete", "--dry-run"), `"delete" → "compact,delete"`, "3 messages")
+	same(t, succeed(t, "", "topic", "alter", "orders", "--config", "segment.ms=6", "--delete-config", "retention.ms"),
+		"retention.ms: \"3600000\" → none\nsegment.ms: \"5\" → \"6\"\nAltered topic orders.\n")
+	same(t, succeed(t, "", "topic", "alter", "orders", "--config", "segment.ms=6"), "Topic orders has those configs already.\n")
+	shows(t, succeed(t, "", "topic", "describe", "orders", "--json"), `"messages":3`, `{"name":"retention.ms","value":"-1","source":"default"}`)
+	shows(t, succeed(t, "", "audit", "--action", "topic.altered"), "orders", "segment.ms")
+
+	fails(t, "at least one of the flags", "topic", "alter", "orders")
+	fails(t, "write NAME=VALUE", "topic", "alter", "orders", "--config", "segment.ms")
+	fails(t, "both set and deleted", "topic", "alter", "orders", "--config", "segment.ms=1", "--delete-config", "segment.ms")
+	fails(t, "did you mean retention.ms?", "topic", "create", "t", "--config", "retension.ms=1")
+	fails(t, "at most 1,", "topic", "alter", "orders", "--config", "min.insync.replicas=2", "--dry-run")
+	fails(t, "no topic 't'", "topic", "alter", "t", "--config", "segment.ms=1")
+}

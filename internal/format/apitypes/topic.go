@@ -13,9 +13,10 @@ type Topic struct {
 	Unavailable int `json:"unavailable_partitions,omitempty"`
 	// HiddenFromKafka says in a sentence why Kafka's clients cannot see it, if they cannot.
 	HiddenFromKafka string `json:"hidden_from_kafka,omitempty"`
-	// Details and Groups are left out of a list.
-	Details []Partition `json:"partition_details,omitempty"`
-	Groups  []Group     `json:"groups,omitempty"`
+	// Configs, Details and Groups are left out of a list.
+	Configs []TopicConfig `json:"configs,omitempty"`
+	Details []Partition   `json:"partition_details,omitempty"`
+	Groups  []Group       `json:"groups,omitempty"`
 	// GroupsWithheld says that Groups is left out because the user may not read the topic.
 	GroupsWithheld bool `json:"groups_withheld,omitempty"`
 	// GroupsIncomplete says that some leader did not send its offsets, so that groups or part of their lag may be missing.

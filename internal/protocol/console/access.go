@@ -56,6 +56,7 @@ var requirements = map[string]requirement{
 	"unbind":  changing("", mayRead("source"), mayWrite("queue", "exchange")),
 	"publish": changing("", mayWrite("exchange")),
 
+	"alter-topic":  changing("", mayConfigure("name")),
 	"create-topic": changing("", mayConfigure("name")), "grow-topic": changing("", mayConfigure("name")), "delete-topic": changing("", mayConfigure("name")),
 
 	"shovel": changing(policymaker), "restart-shovel": changing(policymaker), "delete-shovel": changing(policymaker),

@@ -46,6 +46,7 @@ var pages = map[string]page{
 	"topics":       {"topics", listTopics, false},
 	"topic":        {"topics", showTopic, false},
 	"create-topic": {"topics", createTopic, true},
+	"alter-topic":  {"topics", alterTopic, true},
 	"grow-topic":   {"topics", growTopic, true},
 	"delete-topic": {"topics", deleteTopic, true},
 

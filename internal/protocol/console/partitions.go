@@ -19,7 +19,7 @@ func showTopic(v *visit) *view {
 	}
 	body := report{Tiles: cellsOf(tiles...), Tables: []*table{v.groupsOf(t), v.partitionsOf(t)}}
 	if len(t.Details) > 0 {
-		body.Panels = v.retentionPanels(t.Details[0].Stream)
+		body.Panels = append([]panel{configsPanel(t)}, v.retentionPanels(t.Details[0].Stream)...)
 	}
 	shown := &view{template: "report", Kind: "Topic in the vhost " + v.vhost(), Title: v.name(), Live: true, Body: body}
 	kind := apitypes.Exchange
@@ -36,7 +36,7 @@ func showTopic(v *visit) *view {
 	shown.Lead = strings.TrimSpace(shown.Lead + " " + t.HiddenFromKafka)
 	shown.Tabs = slices.Concat([]link{{Label: "Summary", Address: v.about("topic"), Current: true}}, shown.Tabs,
 		[]link{{Label: "Map", Address: address("map", "vhost", v.vhost(), kind, v.name())}})
-	shown.Actions = append(shown.Actions, link{Label: "Delete", Address: v.about("delete-topic"), Class: "wary"})
+	shown.Actions = append(shown.Actions, link{Label: "Configure", Address: v.about("alter-topic")}, link{Label: "Delete", Address: v.about("delete-topic"), Class: "wary"})
 	return shown
 }
 
@@ -144,7 +144,8 @@ func (v *visit) retentionPanels(stream string) []panel {
 	})
 	q := valueOf(lookUp[apitypes.QueueDefinition](v, address(apiPath("queues", v.vhost(), stream), "columns", columns)))
 	delete(q.Arguments, "x-queue-type")
+	delete(q.Arguments, "x-topic-configs")
 	policy := v.policyPanel(string(q.Policy), string(q.OperatorPolicy), q.EffectivePolicy)
 	policy.Title += " of " + quote(stream)
-	return []panel{{Title: "Retention, as declared", Empty: "No limit: every message stays, unless a policy says otherwise.", Facts: entriesOf(q.Arguments)}, policy}
+	return []panel{{Title: "Arguments, as declared", Empty: "None.", Facts: entriesOf(q.Arguments)}, policy}
 }

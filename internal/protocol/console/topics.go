@@ -68,11 +68,16 @@ func createTopic(v *visit) *view {
 		Help: "Such as 30m, 12h or 7D. The units are s, m (minutes), h, D, M (months) and Y.",
 	}
 	size := &input{Kind: nameInput, Name: "max_bytes", Label: "Keep of each partition", Example: "everything", Help: "The newest so much, such as 500MB or 10GiB."}
+	configs := configsBox("")
 	return v.showForm(form{
 		title: "Create a topic", Intro: "This makes a stream for each partition, and an exchange that picks one by the routing key.",
-		Button: "Create", Cancel: address("topics", "vhost", v.scope()), Inputs: []*input{vhost, name, partitions, age, size},
+		Button: "Create", Cancel: address("topics", "vhost", v.scope()), Inputs: []*input{vhost, name, partitions, age, size, configs},
 		submit: func() (string, string, error) {
 			count, err := partitions.count()
+			if err != nil {
+				return "", "", err
+			}
+			given, err := configs.configs()
 			if err != nil {
 				return "", "", err
 			}
@@ -87,7 +92,7 @@ func createTopic(v *visit) *view {
 				}
 			}
 			return addressOf("topic", vhost.Value, name.Value), "Created the topic " + quote(name.Value) + ".",
-				v.change(http.MethodPost, apiPath("usagi/topics", vhost.Value, name.Value), jsonBody{"partitions": count, "arguments": arguments})
+				v.change(http.MethodPost, apiPath("usagi/topics", vhost.Value, name.Value), jsonBody{"partitions": count, "arguments": arguments, "configs": given})
 		},
 	})
 }

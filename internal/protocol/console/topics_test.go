@@ -184,3 +184,17 @@ func TestAKafkaConnectionHasNoChannels(t *testing.T) {
 	list.follow("reader").says("Protocol Kafka").omits("Heartbeat", "no channel").follow("Close").says("discards no message").submit().says("Closed")
 	v.get("connections").follow("worker").says("Channels 1", "Heartbeat")
 }
+
+func TestATopicIsConfigured(t *testing.T) {
+	s := start(t)
+	form := s.logIn("guest").get("create-topic")
+	form.submit("name", "t", "configs", "segment.ms").is(400).says("has no value")
+	topic := form.submit("name", "t", "max_age", "1h", "configs", " segment.ms = 5\r\n\r\nflush.ms=1").says(`retention.ms "3600000"`, `segment.ms "5"`)
+	s.publish("t-0", "a", "b")
+	form = topic.follow("Configure")
+	form.submit().says("nothing would change")
+	form.submit("configs", "compression.type=zip").is(400).says("one of producer")
+	question := form.submit("configs", "segment.ms=5\ncleanup.policy=compact").says(`retention.ms: "3600000" → none`, "Compaction discards", "2 messages")
+	s.holds("usagi/topics/%2F/t", `{"name":"cleanup.policy","value":"delete","source":"default"}`)
+	question.submit().says("Configured the topic", `cleanup.policy "compact"`, `segment.ms "5"`).omits("flush.ms", "retention.ms")
+}

@@ -32,6 +32,7 @@ var previewRoutes = []route{
 	{"DELETE", "/api/usagi/preview/permissions/{vhost}/{user}", administrator, previewOf(deletePermissions)},
 	{"DELETE", "/api/usagi/preview/connections/{connection}", management, previewOf(closeConnections)},
 	{"DELETE", "/api/usagi/preview/vhosts/{vhost}", administrator, previewOf(deleteVhost)},
+	{"PATCH", "/api/usagi/preview/usagi/topics/{vhost}/{topic}/configs", management, previewOf(alterTopic)},
 	{"DELETE", "/api/usagi/preview/queues/{vhost}/{queue}", management, previewOf(deleteQueue)},
 	{"DELETE", "/api/usagi/preview/exchanges/{vhost}/{exchange}", management, previewOf(deleteExchange)},
 	{"DELETE", "/api/usagi/preview/bindings/{vhost}/e/{source}/q/{queue}/{properties}", management, previewOf(deleteBinding)},

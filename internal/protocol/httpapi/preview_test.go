@@ -46,11 +46,15 @@ func TestNoPreviewChangesAnything(t *testing.T) {
 		`PUT parameters/shovel/x/x {"value":{"src-uri":"amqp:///x","src-queue":"x","dest-uri":"amqp:///x","dest-queue":"x"}}`)
 	const body = `{"pattern":"y","definition":{"max-length":1},"configure":"","write":"","read":"","exchange":"x","tags":"monitoring",` +
 		`"value":{"src-uri":"amqp://","src-queue":"y","dest-uri":"amqp://"},"queues":[{"vhost":"x","name":"y"}]}`
-	s.prepare("PUT permissions/x/x " + everything)
+	s.prepare("PUT permissions/x/x "+everything, `POST usagi/topics/x/t {"partitions":1}`)
 	conn, _ := s.dial("/")
 	before := s.call("GET definitions").text
 	for _, r := range previewRoutes {
-		path := strings.NewReplacer("{component}", "shovel", "{connection}", nameOf(conn)).Replace(r.pattern)
+		path := strings.NewReplacer("{component}", "shovel", "{connection}", nameOf(conn), "{topic}", "t").Replace(r.pattern)
+		body := body
+		if strings.HasSuffix(path, "/configs") {
+			body = `{"configs":{"retention.ms":1}}`
+		}
 		if r.method == "POST" {
 			path = strings.Replace(path, "{name}", "new", 1)
 		}

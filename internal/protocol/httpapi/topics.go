@@ -17,8 +17,9 @@ var topicRoutes = []route{
 	{"GET", "/api/usagi/topics", management, listTopics},
 	{"GET", "/api/usagi/topics/{vhost}", management, listTopics},
 	{"GET", "/api/usagi/topics/{vhost}/{topic}", management, showTopic},
-	{"POST", "/api/usagi/topics/{vhost}/{topic}", management, changeTopic((*broker.Client).CreateTopic, http.StatusCreated, "arguments")},
+	{"POST", "/api/usagi/topics/{vhost}/{topic}", management, changeTopic((*broker.Client).CreateTopic, http.StatusCreated, "arguments", "configs")},
 	{"PATCH", "/api/usagi/topics/{vhost}/{topic}", management, changeTopic((*broker.Client).GrowTopic, noContent)},
+	{"PATCH", "/api/usagi/topics/{vhost}/{topic}/configs", management, alterTopic},
 	{"DELETE", "/api/usagi/topics/{vhost}/{topic}", management, deleteTopic},
 }
 
@@ -87,6 +88,7 @@ func changeTopic(change func(*broker.Client, catalog.TopicSpec) error, done stat
 		body.Only(fields...)
 		body.Require("partitions")
 		spec := catalog.TopicSpec{Name: r.PathValue("topic"), Partitions: int(body.Int("partitions")), Arguments: body.Table("arguments")}
+		spec.Configs = body.Table("configs")
 		if err := body.Err(); err != nil {
 			return nil, err
 		}
@@ -96,6 +98,34 @@ func changeTopic(change func(*broker.Client, catalog.TopicSpec) error, done stat
 		}
 		return done, err
 	}
+}
+
+// alterTopic sets the configs that the body has, and deletes those that it has as null.
+func alterTopic(r *request) (any, error) {
+	body, err := r.body()
+	if err != nil {
+		return nil, err
+	}
+	body.Only("configs")
+	body.Require("configs")
+	change := catalog.Alteration{Topic: r.PathValue("topic")}
+	for name, value := range body.Table("configs").All() {
+		edit := catalog.ConfigEdit{Name: string(name), Value: value.String()}
+		if value.IsVoid() {
+			edit.Op = catalog.DeleteConfig
+		}
+		change.Edits = append(change.Edits, edit)
+	}
+	if err := body.Err(); err != nil {
+		return nil, err
+	}
+	return noContent, r.asClient(func(c *broker.Client) error {
+		change.DryRun = r.preview != nil
+		if err := c.AlterTopic(change); err != nil || !change.DryRun {
+			return err
+		}
+		return r.preview.AlterTopic(c.Access, change)
+	})
 }
 
 func deleteTopic(r *request) (any, error) {
