@@ -159,6 +159,7 @@ func (n *Node) registerHandlers() {
 	peernet.HandleJoin(n.mesh, joinMethod, n.serveJoin)
 	peernet.HandleJoin(n.mesh, clusterMethod, n.serveCluster)
 	peernet.HandleJoin(n.mesh, shrinkMethod, n.serveShrink)
+	peernet.Handle(n.mesh, pingMethod, servePing)
 	peernet.Handle(n.mesh, renewMethod, n.serveRenewal)
 	peernet.Handle(n.mesh, reserveMethod, n.serveReserve)
 	peernet.Handle(n.mesh, commitMethod, n.serveCommit)

@@ -22,9 +22,9 @@ const (
 	// loneBroker is the id of a node that is in no cluster. It keeps that as the first member of one.
 	loneBroker = 0
 	noBroker   = -1
-	// listedFor is the silence after which a node is no longer among the brokers. Clients hang up on one that
-	// is left out, so this outlasts an election in the catalog, during which every node seems silent.
-	listedFor = 4 * time.Second
+	// listedFor is the silence after which a node is no longer among the brokers, and clients hang up on it. That is
+	// somewhat longer than its lease, without which it answers nothing.
+	listedFor = 2 * time.Second
 )
 
 func brokerID(node uint64) int32 { return int32(node - raftgroup.First.Node()) }

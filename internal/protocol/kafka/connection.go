@@ -51,6 +51,8 @@ type connection struct {
 	publisher *session.Publisher
 	// fetchSession is nil before its first fetch, and may since have left the cache.
 	fetchSession *fetchSession
+	untilHung    context.Context // see takePrompt
+	prompted     bool            // see hangUpToPrompt
 
 	// served says that the client has had a response other than ApiVersions.
 	served atomic.Bool
@@ -74,6 +76,7 @@ func newConnection(s *Server, socket net.Conn, endpoint Endpoint) *connection {
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.hungUp, c.hangUp = context.WithCancel(c.ctx)
+	c.untilHung = s.hung.next()
 	c.resetOnClose(true)
 	return c
 }
@@ -107,7 +110,7 @@ func (c *connection) Serve() {
 	if c.client != nil {
 		_ = c.client.Close() // it fails only for exclusive queues
 	}
-	if !errors.Is(cause, io.EOF) && !errors.Is(cause, errShutdown) && !errors.Is(cause, syscall.ECONNRESET) && !errors.Is(cause, syscall.EPIPE) {
+	if !c.prompted && !errors.Is(cause, io.EOF) && !errors.Is(cause, errShutdown) && !errors.Is(cause, syscall.ECONNRESET) && !errors.Is(cause, syscall.EPIPE) {
 		c.server.options.Logger.Warn("Kafka connection closed", "peer", c.socket.RemoteAddr().String(), "cause", cause.Error())
 	}
 }
@@ -149,7 +152,7 @@ func (c *connection) run() error {
 	})
 	others.Go(c.respondToProduces)
 	for raw := range frames {
-		if c.ctx.Err() == nil {
+		if c.ctx.Err() == nil && !c.prompted {
 			if err := c.handle(raw); err != nil {
 				c.cancel(err)
 			}
@@ -179,7 +182,11 @@ func (c *connection) handle(raw rawRequest) error {
 	}
 	if produce, ok := r.Request.(*kmsg.ProduceRequest); ok {
 		defer release(raw.frame)
-		return c.produce(r.correlation, produce)
+		err := c.produce(r.correlation, produce)
+		if err == nil && produce.Acks != 0 && c.takePrompt() { // one that wants no acks would not send anything again
+			c.hangUpToPrompt()
+		}
+		return err
 	}
 	if r.kind == kinds[kmsg.JoinGroup] || r.kind == kinds[kmsg.SyncGroup] {
 		raw.reservation.Release() // these wait for the other members, who may need the room; groups have a limit of their own

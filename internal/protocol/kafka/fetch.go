@@ -155,6 +155,7 @@ func (f *fetch) gather(enough int, wait time.Duration) {
 	if !f.ready && f.bytes < enough && f.session.partitions > 0 {
 		ctx, cancel := context.WithTimeout(f.hungUp, wait)
 		defer cancel()
+		defer context.AfterFunc(f.untilHung, cancel)()
 		for !f.ready && f.bytes < enough && ctx.Err() == nil {
 			f.session.watcher.AwaitChange(ctx)
 			if f.isLoginNeeded() {
@@ -165,6 +166,9 @@ func (f *fetch) gather(enough int, wait time.Duration) {
 		}
 	}
 	f.recheckOutOfRange()
+	if f.takePrompt() {
+		f.prompt()
+	}
 }
 
 // recheckOutOfRange confirms the leadership behind each error that an offset is past the end, on which a client would give

@@ -45,6 +45,7 @@ type Server struct {
 	fetchSessions sessionCache
 
 	// In a cluster.
+	hung       hungNodes
 	announced  sync.Map // this node's addresses, by the name of the attribute
 	listening  atomic.Bool
 	warnings   rate.Sometimes
@@ -59,12 +60,14 @@ func NewServer(b *broker.Broker, options Options) *Server {
 		warnings: rate.Sometimes{Interval: time.Minute},
 	}
 	s.groups = group.NewCoordinator(s.storeOf, groupCatalog{s})
+	s.hung.renew()
 	var ctx context.Context
 	ctx, s.endReviews = context.WithCancel(context.Background())
 	if b.Cluster() == nil {
 		s.reviewGroups(nil, 0)
 	} else {
 		s.reviewer.Go(func() { s.keepReviewingGroups(ctx) })
+		s.reviewer.Go(func() { s.watchForHungNodes(ctx) })
 	}
 	return s
 }

@@ -1,0 +1,20 @@
+package membership
+
+import (
+	"context"
+	"errors"
+	"syscall"
+
+	"github.com/usagi-mq/usagi/internal/replication/peernet"
+)
+
+const pingMethod = "ping"
+
+func servePing(context.Context, peernet.Identity, bool) (bool, error) { return true, nil }
+
+// Hangs says whether a member neither answers before ctx ends, nor refuses connections. Its clients then have had no sign
+// that it is gone, as they have when its process has ended.
+func (n *Node) Hangs(ctx context.Context, node uint64) bool {
+	_, err := peernet.Call[bool](ctx, n.mesh, node, pingMethod, true)
+	return err != nil && !errors.Is(err, syscall.ECONNREFUSED)
+}
