@@ -62,6 +62,9 @@ type Shard struct {
 	Leaving []raftgroup.ID `json:"leaving,omitempty"`
 	// Founders are the voters with which the group began.
 	Founders []raftgroup.ID `json:"founders,omitempty"`
+	// PastTerm, if the shard has begun again, is past those of its lost replicas. Nodes take the leader with the highest
+	// term for the present one.
+	PastTerm uint64 `json:"past_term,omitempty"`
 	// Recoveries counts the times that the shard has been recovered from a minority, and so may have lost entries.
 	Recoveries uint64 `json:"era,omitempty"`
 	// Survivor is the replica from which it is being recovered, until that has made itself the only voter.

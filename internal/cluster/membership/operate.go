@@ -62,6 +62,9 @@ func (n *Node) markLeaving(l *Layout, name string, force bool) error {
 	return n.beginRemoval(l, m, force)
 }
 
+// unseenTerms allows for elections that another node has heard of, and this one has not.
+const unseenTerms = 100
+
 func (n *Node) beginRemoval(l *Layout, m *Member, force bool) error {
 	if m.State == Active && len(l.membersIn(Active)) == 1 {
 		return refusal.New(refusal.Precondition, "node '%s' is the last that is active: resume another first", m.Name)
@@ -77,6 +80,8 @@ func (n *Node) beginRemoval(l *Layout, m *Member, force bool) error {
 				"or force the removal, which may lose confirmed messages", number, m.Name)
 		}
 		l.recoverShard(number, l.bestSurvivor(number, view), n.id)
+		_, term := n.LeaderAndTerm(number)
+		l.Shards[number].PastTerm = term + unseenTerms
 	}
 	return nil
 }

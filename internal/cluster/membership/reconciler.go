@@ -102,6 +102,7 @@ func (n *Node) reconcileReplica(number uint32, s *Shard) error {
 	if err != nil {
 		return err
 	}
+	g.PastTerm = s.PastTerm
 	err = n.host.Prepare(g)
 	if err == nil {
 		err = n.updateIdentity(func(id *identity) { id.Replicas[number] = wanted })

@@ -18,6 +18,8 @@ type Group struct {
 	// Founders are the voters with which a new group begins; the first is meant to lead it. Any other replica begins with
 	// nothing, and is sent a snapshot.
 	Founders []ID
+	// PastTerm, for a group that takes the place of a lost one, is a term that its own are to come after.
+	PastTerm uint64
 	// Urgent says that somebody waits for the followers to apply each entry, so they are told of every commit at once.
 	Urgent bool
 }

@@ -87,7 +87,7 @@ func (h *Host) Prepare(g Group) error { return Bootstrap(h.options.FS, g, nil) }
 func Bootstrap(files vfs.FS, g Group, state []byte) error {
 	m := &manifest{group: g.key(), state: state}
 	if slices.Contains(g.Founders, g.Self) {
-		m.applied, m.hard.term, m.members.Voters = origin, origin.Term, g.Founders
+		m.applied, m.hard.term, m.members.Voters = origin, max(origin.Term, g.PastTerm), g.Founders
 	}
 	if err := files.MkdirAll(filepath.Dir(g.Manifest)); err != nil {
 		return err
