@@ -38,6 +38,8 @@ func TestInACluster(t *testing.T) {
 		"cut off":          aLeaderThatIsCutOffGivesNoWrongAnswerAndLosesNoRecord,
 		"new leader":       aNewLeaderKnowsRepeatsAndLetsNoBatchOvertake,
 		"moves":            partitionsMoveUnderLoadWithTheirOffsetsAndTheirGroups,
+		"epochs":           epochsRiseAsPartitionsMoveAndNodesFail,
+		"hung node":        clientsAreSentForMetadataWhenANodeHangs,
 		"no listener":      aNodeWithNoListenerIsNeitherBrokerNorCoordinator,
 	} {
 		cases.Go(func() { t.Run(name, run) })

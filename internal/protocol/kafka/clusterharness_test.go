@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/usagi-mq/usagi/internal/broker/backup"
 	"github.com/usagi-mq/usagi/internal/cluster/membership"
 	"github.com/usagi-mq/usagi/internal/replication/peernet/simnet"
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
@@ -40,15 +41,18 @@ func startCluster(t *testing.T) *testCluster {
 	return f
 }
 
-func (f *testCluster) add(t *testing.T, adjust ...func(*testNode)) *testNode {
+// enrol gives a node the settings of the next member.
+func (f *testCluster) enrol(s *testNode) {
 	host := hostOf(int32(len(f.nodes)))
-	s := startOn(t, crashfs.New(), "/data", small, append(adjust, func(s *testNode) {
-		s.options.Name = host
-		s.options.Cluster = &membership.Settings{Network: f.net.Host(host), Address: host + ":1", Secret: []byte("a secret that all of the nodes share")}
-		if len(f.nodes) > 0 {
-			s.options.Cluster.Join = []string{hostOf(0) + ":1"}
-		}
-	})...)
+	s.options.Name, s.options.PeerCalls = host, backup.PeerCalls
+	s.options.Cluster = &membership.Settings{Network: f.net.Host(host), Address: host + ":1", Secret: []byte("a secret that all of the nodes share")}
+	if len(f.nodes) > 0 {
+		s.options.Cluster.Join = []string{hostOf(0) + ":1"}
+	}
+}
+
+func (f *testCluster) add(t *testing.T, adjust ...func(*testNode)) *testNode {
+	s := startOn(t, crashfs.New(), "/data", small, append(adjust, f.enrol)...)
 	f.nodes = append(f.nodes, s)
 	return s
 }
