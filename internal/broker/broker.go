@@ -61,6 +61,7 @@ type Broker struct {
 	maintenance atomic.Bool
 	held        atomic.Int64 // see Client.Hold
 	bufferQuota *bufferquota.Quota
+	coordinator coordinatorSlot // of Kafka's transactions
 
 	// For operators.
 	auditQueue     auditQueue

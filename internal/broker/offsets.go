@@ -39,12 +39,24 @@ type streamQuery struct {
 // CommittedOffsets returns, in no order, the offsets of some groups in some streams of a vhost. For either list, empty
 // means all. Any that was committed before the call is included. With an error it returns those that it could get.
 func (b *Broker) CommittedOffsets(ctx context.Context, vhost string, groups []string, streams []*catalog.Queue) ([]CommittedOffset, error) {
+	return b.listOffsets(ctx, vhost, groups, streams, false)
+}
+
+// OffsetsWithPending is CommittedOffsets with those of open transactions too. Each of these comes after the one it would replace.
+func (b *Broker) OffsetsWithPending(ctx context.Context, vhost string, groups []string, streams []*catalog.Queue) ([]CommittedOffset, error) {
+	return b.listOffsets(ctx, vhost, groups, streams, true)
+}
+
+func (b *Broker) listOffsets(ctx context.Context, vhost string, groups []string, streams []*catalog.Queue, pending bool) ([]CommittedOffset, error) {
 	found := map[uint32][]CommittedOffset{}
 	for lastRelocation := b.catalog.LastRelocation(); ; {
 		queries := b.streamQueries(groups, streams)
 		maps.DeleteFunc(queries, func(number uint32, _ streamQuery) bool { _, has := found[number]; return has })
 		listings, err := readOffsetsCall.askLeaders(ctx, b, queries)
 		for number, listing := range listings {
+			if pending {
+				listing.Offsets = append(listing.Offsets, listing.Pending...)
+			}
 			if offsets, whole := b.partitionOffsets(vhost, number, listing); whole {
 				found[number] = offsets
 			} else {
@@ -132,21 +144,36 @@ var commitResults = []error{nil, shard.ErrNoQueue, shard.ErrTooManyOffsets, shar
 // CommitOffsets returns once some offsets in a vhost's streams are on disk, with an error for each, which is nil if it
 // was committed. Those of one shard are one entry of its log.
 func (b *Broker) CommitOffsets(ctx context.Context, vhost string, offsets []shard.CommittedOffset) []error {
-	verdicts := slices.Repeat([]error{shard.ErrElsewhere}, len(offsets))
+	return changeStreams(ctx, b, vhost, commitOffsetsCall, offsets,
+		func(offset shard.CommittedOffset) uint64 { return offset.Stream },
+		func(number uint32, offsets []shard.CommittedOffset) offsetCommit {
+			return offsetCommit{number, offsets}
+		})
+}
+
+// changeStreams takes each change to the leader of its stream's shard, with one request for each shard, and returns its verdict.
+func changeStreams[C, Q any](ctx context.Context, b *Broker, vhost string, call shardCall[Q, []int], changes []C,
+	streamOf func(C) uint64, requestFor func(shard uint32, changes []C) Q,
+) []error {
+	verdicts := slices.Repeat([]error{shard.ErrElsewhere}, len(changes))
 	for {
-		changes, places := map[uint32]offsetCommit{}, map[uint32][]int{}
-		for i, offset := range offsets {
+		shares, places := map[uint32][]C{}, map[uint32][]int{}
+		for i, change := range changes {
 			if !errors.Is(verdicts[i], shard.ErrElsewhere) {
 				continue
 			}
-			if t, n, found := b.catalog.TopicOf(vhost, offset.Stream); found {
+			if t, n, found := b.catalog.TopicOf(vhost, streamOf(change)); found {
 				number := t.Partitions[n].Shard()
-				changes[number], places[number] = offsetCommit{number, append(changes[number].Offsets, offset)}, append(places[number], i)
+				shares[number], places[number] = append(shares[number], change), append(places[number], i)
 			} else {
 				verdicts[i] = shard.ErrNoQueue
 			}
 		}
-		responses, err := commitOffsetsCall.askLeaders(ctx, b, changes)
+		requests := map[uint32]Q{}
+		for number, share := range shares {
+			requests[number] = requestFor(number, share)
+		}
+		responses, err := call.askLeaders(ctx, b, requests)
 		for number, places := range places {
 			for k, i := range places {
 				verdicts[i] = err
@@ -161,14 +188,22 @@ func (b *Broker) CommitOffsets(ctx context.Context, vhost string, offsets []shar
 	}
 }
 
-func commitOffsetsHere(_ context.Context, b *Broker, change offsetCommit) (verdicts []int, _ error) {
+func commitOffsetsHere(_ context.Context, b *Broker, change offsetCommit) ([]int, error) {
 	s, err := b.Replica(change.Shard)
 	if err != nil {
 		return nil, err
 	}
 	refusals, err := s.CommitOffsets(change.Offsets)
+	return encodeVerdicts(refusals), err
+}
+
+func encodeVerdicts(refusals []error) (verdicts []int) {
 	for _, refused := range refusals {
-		verdicts = append(verdicts, slices.Index(commitResults, refused))
+		index := slices.Index(commitResults, refused)
+		if index < 0 { // a node is stopping
+			index = slices.Index(commitResults, shard.ErrElsewhere)
+		}
+		verdicts = append(verdicts, index)
 	}
-	return verdicts, err
+	return verdicts
 }

@@ -138,6 +138,7 @@ func (b *Broker) run() (err error) {
 	b.alarms.Check()
 	b.workers.Go(b.runMover)
 	b.workers.Go(b.deleteIdle)
+	b.workers.Go(b.reviewTransactions)
 	b.workers.Go(b.storeQueuedEntries)
 	b.workers.Go(func() { b.catalog.StoreScramKeys(b.ctx) })
 	if b.events != nil {

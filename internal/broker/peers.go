@@ -36,6 +36,7 @@ func (b *Broker) servePeers() {
 		statsCall, stateCall, headsCall, inspectStreamsCall, lastLengthsCall, lossesCall, historyCall,
 		surveyCall,
 		readOffsetsCall, commitOffsetsCall, readGroupsCall, removeGroupsCall,
+		stepsCall, addOffsetsCall, orphansCall,
 	}
 	for _, call := range append(own, b.options.PeerCalls...) {
 		call.serve(b)

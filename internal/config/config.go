@@ -49,7 +49,9 @@ type Config struct {
 	VhostDefaults VhostDefaults
 	ClusterLimits ClusterLimits
 	TopicCreation TopicCreation
-	Interceptors  Interceptors
+	// MaxTransactionTimeout is for Kafka's producers. Zero stands for the default.
+	MaxTransactionTimeout time.Duration
+	Interceptors          Interceptors
 
 	TotalMemory                    int64
 	MemoryWatermark, DiskFreeLimit *Amount

@@ -16,15 +16,16 @@ func TestTheManualListsTheKeys(t *testing.T) {
 	table := regexp.MustCompile(`(?m)^\| Key \| Default \| Meaning \|\n(\|.*\n)*`)
 	listed := map[string]bool{}
 	for page, groups := range map[string][][]key{
-		"../../docs/configuration.md": {slices.Concat(amqpKeys, managementKeys, prometheusKeys), tcpKeys, accessKeys, limitKeys, httpKeys, logKeys},
-		"../../docs/tls.md":           {amqpTLSKeys, certificateKeys},
-		"../../docs/access.md":        {vhostDefaultKeys},
-		"../../docs/limits.md":        {clusterLimitKeys},
-		"../../docs/routing.md":       {interceptorKeys},
-		"../../docs/audit.md":         {auditKeys},
-		"../../docs/kafka-access.md":  {kafkaKeys},
-		"../../docs/topics.md":        {topicCreationKeys},
-		"../../docs/cluster.md":       {clusterKeys, discoveryKeys},
+		"../../docs/configuration.md":      {slices.Concat(amqpKeys, managementKeys, prometheusKeys), tcpKeys, accessKeys, limitKeys, httpKeys, logKeys},
+		"../../docs/tls.md":                {amqpTLSKeys, certificateKeys},
+		"../../docs/access.md":             {vhostDefaultKeys},
+		"../../docs/limits.md":             {clusterLimitKeys},
+		"../../docs/routing.md":            {interceptorKeys},
+		"../../docs/audit.md":              {auditKeys},
+		"../../docs/kafka-access.md":       {kafkaKeys},
+		"../../docs/kafka-transactions.md": {transactionKeys},
+		"../../docs/topics.md":             {topicCreationKeys},
+		"../../docs/cluster.md":            {clusterKeys, discoveryKeys},
 	} {
 		text, err := os.ReadFile(page)
 		must(t, err)

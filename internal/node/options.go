@@ -59,6 +59,7 @@ func kafkaOptions(settings config.Config, options Options) kafka.Options {
 		CertificateUser: common.CertificateUser, AnonymousUser: settings.Kafka.AnonymousUser,
 		Vhost:            cmp.Or(settings.Kafka.Vhost, settings.Seed.Vhost, broker.DefaultVhost),
 		AutoCreateTopics: !settings.TopicCreation.NotByUse, Partitions: settings.TopicCreation.Partitions,
+		MaxTransactionTimeout: settings.MaxTransactionTimeout,
 	}
 }
 

@@ -131,12 +131,10 @@ func TestWhatIsNotOfferedIsSaid(t *testing.T) {
 	if len(versions.ApiKeys) != len(kinds) {
 		t.Errorf("it is told of %d requests", len(versions.ApiKeys))
 	}
-	_, _, err := s.client(kgo.TransactionalID("tx")).ProducerID(s.ctx)
-	refuses(t, "a transaction", err, kerr.TransactionalIDAuthorizationFailed)
 
 	claims := binary.BigEndian.AppendUint32(nil, maxProduce+1)
 	for _, request := range [][]byte{
-		kmsg.NewRequestFormatter().AppendRequest(nil, &kmsg.EndTxnRequest{}, 1), append(claims, 0, 0), []byte("GET / HTTP/1.1\r\n\r\n"),
+		kmsg.NewRequestFormatter().AppendRequest(nil, &kmsg.WriteTxnMarkersRequest{}, 1), append(claims, 0, 0), []byte("GET / HTTP/1.1\r\n\r\n"),
 		kmsg.NewRequestFormatter().AppendRequest(nil, &kmsg.ProduceRequest{Version: 9, Acks: 1, Topics: make([]kmsg.ProduceRequestTopic, maxListed+1)}, 1),
 	} {
 		l := s.dial()

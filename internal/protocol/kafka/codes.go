@@ -21,6 +21,7 @@ var codes = []struct {
 	{shard.ErrOutOfRange, kerr.OffsetOutOfRange},
 	{shard.ErrSequence, kerr.OutOfOrderSequenceNumber},
 	{shard.ErrFenced, kerr.InvalidProducerEpoch},
+	{shard.ErrNotEnlisted, kerr.InvalidTxnState},
 	{shard.ErrTooManyOffsets, kerr.PolicyViolation},
 	{catalog.ErrTopicName, kerr.InvalidTopicException},
 	{catalog.ErrTopicExists, kerr.TopicAlreadyExists},
@@ -81,6 +82,3 @@ func codeAndText(err error) (code int16, text *string) {
 func refuse(code *kerr.Error, format string, args ...any) error {
 	return &kafkabatch.Fault{Code: code, Text: fmt.Sprintf(format, args...)}
 }
-
-// Clients give up at once on this code, where they would retry most others for a minute or for ever.
-var errTransactions = refuse(kerr.TransactionalIDAuthorizationFailed, "usagi does not offer Kafka's transactions: leave transactional.id unset")

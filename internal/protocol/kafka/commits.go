@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/broker"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -106,12 +108,10 @@ func (o offsets) topics() []string { return slices.Sorted(maps.Keys(o)) }
 func (c *connection) offsetsOf(groups ...string) (map[string]offsets, error) {
 	ctx, cancel := context.WithTimeout(c.ctx, offsetsTimeout)
 	defer cancel()
-	return c.offsetsIn(ctx, nil, groups...)
+	return byGroup(c.broker.CommittedOffsets(ctx, c.client.Vhost(), groups, nil))
 }
 
-// offsetsIn is offsetsOf for some partitions only. Nil stands for all of them.
-func (c *connection) offsetsIn(ctx context.Context, partitions []*catalog.Queue, groups ...string) (map[string]offsets, error) {
-	committed, err := c.broker.CommittedOffsets(ctx, c.client.Vhost(), groups, partitions)
+func byGroup(committed []broker.CommittedOffset, err error) (map[string]offsets, error) {
 	found := map[string]offsets{}
 	for _, offset := range committed {
 		if found[offset.Group] == nil {
@@ -134,7 +134,7 @@ func (c *connection) fetchOffsets(r *kmsg.OffsetFetchRequest, reply *kmsg.Offset
 			reply.Groups = append(reply.Groups, kmsg.OffsetFetchResponseGroup{Group: wanted.Group, ErrorCode: codeOf(err)})
 			continue
 		}
-		result, err := c.describeOffsets(ctx, wanted.Group, wanted.Topics)
+		result, err := c.describeOffsets(ctx, wanted.Group, wanted.Topics, r.RequireStable)
 		reply.Groups = append(reply.Groups, kmsg.OffsetFetchResponseGroup{Group: wanted.Group, Topics: result, ErrorCode: codeOf(err)})
 	}
 	if r.Version >= manyGroups {
@@ -148,7 +148,7 @@ func (c *connection) fetchOffsets(r *kmsg.OffsetFetchRequest, reply *kmsg.Offset
 	for i, t := range r.Topics {
 		wanted[i].Topic, wanted[i].Partitions = t.Topic, t.Partitions
 	}
-	topics, err := c.describeOffsets(ctx, r.Group, wanted)
+	topics, err := c.describeOffsets(ctx, r.Group, wanted, r.RequireStable)
 	reply.ErrorCode = codeOf(err)
 	for _, t := range topics {
 		result := add(&reply.Topics)
@@ -159,8 +159,9 @@ func (c *connection) fetchOffsets(r *kmsg.OffsetFetchRequest, reply *kmsg.Offset
 	}
 }
 
-// wantedOffsets returns a group's offsets from the shards that have the wanted partitions, or for nil from all shards.
-func (c *connection) wantedOffsets(ctx context.Context, group string, wanted []kmsg.OffsetFetchRequestGroupTopic) (offsets, error) {
+// wantedOffsets returns a group's offsets from the shards that have the wanted partitions, or for nil from all shards. With
+// stable, one that an open transaction is to replace is Pending.
+func (c *connection) wantedOffsets(ctx context.Context, group string, wanted []kmsg.OffsetFetchRequestGroupTopic, stable bool) (offsets, error) {
 	var partitions []*catalog.Queue
 	for _, w := range wanted {
 		t := c.find(c.client.ReadTopic, w.Topic, w.TopicID)
@@ -173,7 +174,11 @@ func (c *connection) wantedOffsets(ctx context.Context, group string, wanted []k
 	if err := c.server.coordinates(group); err != nil || wanted != nil && len(partitions) == 0 {
 		return nil, err
 	}
-	found, err := c.offsetsIn(ctx, distinct(partitions, itself), group)
+	list := c.broker.CommittedOffsets
+	if stable {
+		list = c.broker.OffsetsWithPending
+	}
+	found, err := byGroup(list(ctx, c.client.Vhost(), []string{group}, distinct(partitions, itself)))
 	if err != nil {
 		return nil, err
 	}
@@ -182,8 +187,8 @@ func (c *connection) wantedOffsets(ctx context.Context, group string, wanted []k
 
 // describeOffsets takes a nil wanted for every topic that the client may read. As in Kafka, a partition that does not exist
 // has no offset and is no error. The group's error is each partition's too, where the oldest clients look.
-func (c *connection) describeOffsets(ctx context.Context, name string, wanted []kmsg.OffsetFetchRequestGroupTopic) (result []kmsg.OffsetFetchResponseGroupTopic, _ error) {
-	committed, failure := c.wantedOffsets(ctx, name, wanted)
+func (c *connection) describeOffsets(ctx context.Context, name string, wanted []kmsg.OffsetFetchRequestGroupTopic, stable bool) (result []kmsg.OffsetFetchResponseGroupTopic, _ error) {
+	committed, failure := c.wantedOffsets(ctx, name, wanted, stable)
 	if wanted == nil {
 		for _, name := range committed.topics() {
 			if t, err := c.client.ReadTopic(name); err == nil {
@@ -201,7 +206,9 @@ func (c *connection) describeOffsets(ctx context.Context, name string, wanted []
 		for _, partition := range distinct(t.Partitions, itself) {
 			p := add(&reply.Partitions)
 			p.Partition, p.Offset, p.Metadata, p.ErrorCode = partition, -1, new(""), codeOf(cmp.Or(failure, err))
-			if offset, found := committed[name][partition]; found && err == nil {
+			if offset, found := committed[name][partition]; offset.Pending && err == nil {
+				p.ErrorCode = kerr.UnstableOffsetCommit.Code
+			} else if found && err == nil {
 				p.Offset, p.Metadata = offset.Offset, &offset.Metadata
 				if offset.HasLeaderEpoch {
 					p.LeaderEpoch = offset.LeaderEpoch

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/state/routing"
 )
 
@@ -65,12 +66,13 @@ func (l *brokerList) coordinator(kind int8, group string) (_ brokerAddress, err 
 	const ofGroup, ofTransaction = 0, 1
 	id := int32(noBroker)
 	switch {
-	case kind == ofTransaction:
-		err = errTransactions
-	case kind != ofGroup:
-		err = refuse(kerr.InvalidRequest, "usagi coordinates only groups of consumers")
+	case kind != ofGroup && kind != ofTransaction:
+		err = refuse(kerr.InvalidRequest, "usagi coordinates only groups of consumers, and transactions")
 	case l.layout == nil:
 		id = loneBroker
+	case kind == ofTransaction:
+		node, _ := l.server.broker.Cluster().Leader(broker.TransactionShard)
+		id = brokerID(node)
 	default:
 		node, _ := l.server.coordinatorOf(group)
 		id = brokerID(node)

@@ -146,11 +146,8 @@ func (c *connection) appendPartition(
 
 // admit holds a request back while the node is short of memory or disk, for as long as its timeout.
 func (c *connection) admit(r *kmsg.ProduceRequest, weight int) (session.Records, error) {
-	switch {
-	case r.Acks < -1 || r.Acks > 1:
+	if r.Acks < -1 || r.Acks > 1 {
 		return session.Records{}, refuse(kerr.InvalidRequiredAcks, "acks must be 0, 1 or -1")
-	case orEmpty(r.TransactionID) != "":
-		return session.Records{}, errTransactions
 	}
 	deadline := time.Now().Add(time.Duration(r.TimeoutMillis) * time.Millisecond)
 	return c.publisher.AdmitRecords(weight, func(o *broker.Obstacle) error {

@@ -34,6 +34,17 @@ func init() {
 
 		kmsg.OffsetForLeaderEpoch: handledBy(4, (*connection).findEpochEnds),
 
+		// The later versions of these are for a protocol of transactions that clients use only if a broker announces it.
+		kmsg.AddPartitionsToTxn: handledBy(3, (*connection).addPartitionsToTransaction),
+		kmsg.AddOffsetsToTxn:    handledBy(4, (*connection).addGroupToTransaction),
+		kmsg.TxnOffsetCommit:    handledBy(4, (*connection).commitOffsetsInTransaction),
+		kmsg.EndTxn:             handledBy(4, (*connection).endTransaction),
+
+		kmsg.ListTransactions:     handledBy(2, (*connection).listTransactions),
+		kmsg.DescribeTransactions: handledBy(0, (*connection).describeTransactions),
+		kmsg.DescribeProducers:    handledBy(0, (*connection).describeProducers),
+		kmsg.DeleteRecords:        handledBy(2, (*connection).deleteRecords),
+
 		kmsg.CreateTopics:     handledBy(7, (*connection).createTopics),
 		kmsg.CreatePartitions: handledBy(3, (*connection).createPartitions),
 		kmsg.DeleteTopics:     handledBy(6, (*connection).deleteTopics),

@@ -32,6 +32,8 @@ type Options struct {
 	AutoCreateTopics bool
 	// Partitions is for a topic whose client names no number. Zero stands for one.
 	Partitions int
+	// MaxTransactionTimeout is the longest that a producer may ask for. Zero stands for Kafka's 15 minutes.
+	MaxTransactionTimeout time.Duration
 }
 
 // Server serves Kafka's protocol on any number of listeners, with or without TLS.

@@ -76,6 +76,8 @@ func (s *Shard) TakeSteps(steps []Step) (refusals []error, err error) {
 	s.lock()
 	for i, step := range steps {
 		switch q, err := s.find(step.Stream); {
+		case err != nil && step.End: // a deletion that has begun may yet fail, so only the catalog can say that it is gone
+			refusals[i] = ErrElsewhere
 		case err != nil:
 			refusals[i] = err
 		case step.End:
@@ -171,7 +173,7 @@ func (q *liveQueue) applyPendingOffset(fields *record.Reader) error {
 	inner := record.NewReader(payload)
 	stream := inner.Uint()
 	offset := readOffset(kind, &inner)
-	offset.Stream = stream
+	offset.Stream, offset.Pending = stream, true
 	open.offsets[offset.Group] = offset
 	return inner.Done()
 }

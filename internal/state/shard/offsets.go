@@ -24,6 +24,7 @@ type CommittedOffset struct {
 	Metadata string
 	Time     int64
 	Removed  bool
+	Pending  bool // it is in a transaction that has not ended
 	// LeaderEpoch is that of the last record read, if HasLeaderEpoch is set.
 	LeaderEpoch    int32
 	HasLeaderEpoch bool
@@ -109,7 +110,7 @@ func (s *Shard) setOffset(q *liveQueue, b CommittedOffset) {
 	if s.streamsByGroup[b.Group] == nil {
 		s.streamsByGroup[b.Group] = map[uint64]struct{}{}
 	}
-	b.Stream = q.id
+	b.Stream, b.Pending = q.id, false
 	q.offsets[b.Group], s.streamsByGroup[b.Group][q.id] = b, struct{}{}
 }
 

@@ -1,7 +1,7 @@
 package shard
 
 import (
-	"math"
+	"cmp"
 
 	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
 	"github.com/usagi-mq/usagi/internal/format/message"
@@ -66,24 +66,17 @@ func (s *Shard) applyFirstOffset(q *liveQueue, offset uint64) {
 	s.wake(q)
 }
 
-// ToTheEnd stands for a stream's next offset.
-const ToTheEnd = math.MaxUint64
-
-// DeleteBefore proposes to drop a stream's records below an offset, and returns the first offset that it will have. Sync follows it.
-func (s *Shard) DeleteBefore(id, offset uint64) (first uint64, _ error) {
+// DeleteBefore durably drops the records of some streams below an offset for each, and returns how many offsets that was.
+func (s *Shard) DeleteBefore(offsets map[uint64]uint64) (deleted int, failure error) {
 	s.lock()
-	defer s.unlock()
-	l, err := s.stream(id)
-	switch {
-	case err != nil:
-		return 0, err
-	case offset == ToTheEnd:
-		offset = l.End().Offset
-	case offset > l.End().Offset:
-		return 0, ErrOutOfRange
+	for id, offset := range offsets {
+		l, err := s.stream(id)
+		failure = cmp.Or(failure, err)
+		if err == nil && offset > l.First() {
+			s.records, deleted = record.AppendNumbers(s.records, kindFirstOffset, id, offset), deleted+int(offset-l.First())
+		}
 	}
-	s.records = record.AppendNumbers(s.records, kindFirstOffset, id, offset)
-	return max(offset, l.First()), nil
+	return deleted, cmp.Or(s.unlockAndSync(), failure)
 }
 
 func (s *Shard) applyTrim(l *lane, fields *record.Reader) {

@@ -40,6 +40,12 @@ type Transaction struct {
 	Written, Read []uint64
 }
 
+// IsOpen says that there is a transaction which has not ended in every stream.
+func (t *Transaction) IsOpen() bool { return t.Stage == Ongoing || t.IsDecided() }
+
+// IsDecided says that the outcome is known, but perhaps not to every stream.
+func (t *Transaction) IsDecided() bool { return t.Stage == Committing || t.Stage == Aborting }
+
 // A TransactionStore reads and writes a shard's transactional ids for as long as the current leadership lasts. Two are equal if they
 // belong to the same leadership.
 type TransactionStore struct {
