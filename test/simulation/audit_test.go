@@ -57,6 +57,7 @@ func (tr *traffic) check() {
 	tr.checkDuplicates(idsOf(held["unique"]))
 	tr.checkLimit(held["full"])
 	tr.checkTopic()
+	tr.checkKafkaTransactions()
 	if len(tr.confirmed["ledger"]) == 0 || len(tr.confirmed["debit"]) == 0 || len(held["shipped"]) == 0 || len(tr.acked["careful"]) == 0 {
 		tr.t.Error("too little was confirmed to prove anything")
 	}

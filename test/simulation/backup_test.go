@@ -22,6 +22,7 @@ type restoredBackup struct {
 	disk      *crashfs.FS
 	dir       string
 	confirmed map[string][]id
+	answered  []int // Kafka's transactions
 }
 
 func (tr *traffic) confirmedSoFar() map[string][]id {
@@ -32,7 +33,7 @@ func (tr *traffic) confirmedSoFar() map[string][]id {
 
 // backUp takes a backup through a node, and restores it.
 func (tr *traffic) backUp(ctx context.Context, b *broker.Broker) (c restoredBackup, _ error) {
-	c = restoredBackup{crashfs.New(), dataDir, tr.confirmedSoFar()}
+	c = restoredBackup{crashfs.New(), dataDir, tr.confirmedSoFar(), tr.kafka.Answered()}
 	pinned, err := backup.Begin(ctx, b, "test")
 	if err != nil {
 		return c, err
@@ -86,6 +87,9 @@ func (tr *traffic) verify(c restoredBackup, after time.Duration, queues ...strin
 	tr.checkOrder("a copy of ledger", held["ledger"])
 	tr.checkOrder("a copy of stream", held["stream"])
 	tr.checkTransactions(held)
+	if err := tr.kafka.Check(func() []*broker.Broker { return []*broker.Broker{b} }, c.answered); err != nil {
+		tr.t.Errorf("in a copy: %v", err)
+	}
 }
 
 // Transactions, dead letters and whole queues are on their way between shards meanwhile.
@@ -117,6 +121,7 @@ func TestABackupIsOfOneMomentHoweverFarApartItsShardsArePinned(t *testing.T) {
 		late := w.leaderOf("credit")
 		asker := w.other(late, w.leaderOf("debit"))
 		tr := w.newTraffic()
+		tr.startKafkaTransactions(4, time.Millisecond)
 		for range 6 {
 			tr.runClient(tr.transact)
 		}
@@ -162,7 +167,7 @@ func TestAMemberCanBeSalvagedAsASingleNode(t *testing.T) {
 			if !report.Member || len(report.Touched) > 0 || (len(report.Damage) == 1) != (i == 0) {
 				t.Errorf("%s has %+v", m.name, report)
 			}
-			tr.verifyAll(restoredBackup{m.disk, "/saved", tr.confirmedSoFar()})
+			tr.verifyAll(restoredBackup{m.disk, "/saved", tr.confirmedSoFar(), tr.kafka.Answered()})
 		}
 	})
 }

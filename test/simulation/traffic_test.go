@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/usagi-mq/usagi/test/exactlyonce"
+
 	"github.com/usagi-mq/usagi/internal/base/refusal"
 	"github.com/usagi-mq/usagi/internal/format/amqpwire"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
@@ -30,6 +32,7 @@ type traffic struct {
 	offered   map[int]map[id]bool    // to "unique", by de-duplication id; true if confirmed
 
 	topic topicTraffic
+	kafka *exactlyonce.Workload
 }
 
 // A flow is a queue, with all that its user has asked to become of its messages.
@@ -92,6 +95,7 @@ func (w *world) newTraffic() *traffic {
 	return &traffic{
 		world: w, confirmed: map[string][]id{}, acked: map[string]map[id]bool{"work": {}, "careful": {}}, fresh: map[id]int{},
 		rejected: map[id]int{}, commits: map[id][]error{}, offsets: map[uint64]id{}, offered: map[int]map[id]bool{},
+		kafka: &exactlyonce.Workload{TombstoneLife: 2 * time.Second},
 	}
 }
 
@@ -113,6 +117,7 @@ func (w *world) startTraffic() *traffic {
 	w.must(err)
 	w.must(defining(c.broker, func() error { return owner.CreateTopic(catalog.TopicSpec{Name: "topic", Partitions: 1}) }))
 	tr := w.newTraffic()
+	tr.startKafkaTransactions(2, 300*time.Millisecond)
 	for _, role := range []func(*client) error{
 		tr.broadcast, tr.broadcast, tr.trickle, tr.transact, tr.schedule, tr.publishDuplicates, tr.bindAndUse, tr.produce, tr.overfill,
 		tr.work, tr.work, tr.holdMany, tr.holdMany, tr.ackAndPublish, tr.ackAndPublish, tr.readStream, tr.alwaysRequeue, tr.rejectUntilParked, tr.transferMessages,

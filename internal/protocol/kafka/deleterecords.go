@@ -48,7 +48,7 @@ func (c *connection) shortenTopic(name string) (catalog.Topic, error) {
 	if mayConfigure, _, _ := c.client.TopicRights(name); err == nil && !mayConfigure {
 		return t, kerr.TopicAuthorizationFailed
 	}
-	if first := cmp.Or(t.Partitions...); err == nil && first != nil && slices.ContainsFunc(first.Configs(), func(config catalog.Config) bool {
+	if err == nil && slices.ContainsFunc(t.Configs(), func(config catalog.Config) bool {
 		return config.Name == "cleanup.policy" && !strings.Contains(config.Value, "delete")
 	}) {
 		return t, kerr.PolicyViolation

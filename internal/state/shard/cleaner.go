@@ -77,7 +77,7 @@ func (s *Shard) clean(room int64) (worked bool, err error) {
 	case p.keys != nil && p.mapped < p.goal.to:
 		err = s.mapKeys(p, q.streamLane())
 	case max(p.rewritten, q.streamLane().First()) >= p.end():
-		p.finish(q)
+		p.finish(q, s.now())
 		s.endPass()
 	case room <= 0:
 		return false, nil
@@ -106,7 +106,7 @@ func (s *Shard) beginPass() {
 		delete(c.queued, id)
 		switch q := s.queues[id]; {
 		case q == nil || q.cleaning == nil || q.cleaning.goal == q.cleaning.reached:
-		case !s.mayClean(q):
+		case !s.mayClean(q) || q.cleaning.nextGoal(s.now()) == q.cleaning.reached:
 			c.enqueue(id)
 		default:
 			c.pass = s.newPass(q)
@@ -118,8 +118,8 @@ func (s *Shard) beginPass() {
 
 func (s *Shard) newPass(q *liveQueue) *pass {
 	c, l := q.cleaning, q.streamLane()
-	p := &pass{stream: q.id, state: c, goal: c.goal, aborted: q.aborted, mapped: max(c.reached.to, l.First())}
-	if c.goal.to == c.reached.to && c.goal.tombstonesBelow == c.reached.tombstonesBelow {
+	p := &pass{stream: q.id, state: c, goal: c.nextGoal(s.now()), aborted: q.aborted, mapped: max(c.reached.to, l.First())}
+	if p.goal.to == c.reached.to && p.goal.tombstonesBelow == c.reached.tombstonesBelow {
 		p.rewritten = p.end()
 		for _, r := range q.aborted {
 			p.rewritten = min(p.rewritten, r.first)
@@ -142,12 +142,15 @@ func (s *Shard) endPass() {
 	}
 }
 
-func (p *pass) finish(q *liveQueue) {
+func (p *pass) finish(q *liveQueue, now int64) {
 	reached := &p.state.reached
+	if p.state.isLate() {
+		p.state.keepTombstones = now + p.state.tombstoneLife
+	}
 	if p.keys == nil {
 		reached.abortedBelow = p.goal.abortedBelow
 	} else {
-		reached.to, reached.tombstonesBelow = p.goal.to, min(p.goal.tombstonesBelow, p.goal.to)
+		reached.to, reached.tombstonesBelow = p.goal.to, p.goal.tombstonesBelow
 		p.state.firstTombstone = p.firstTombstone
 	}
 	q.forgetAborted(p.end())

@@ -32,14 +32,29 @@ type cleaningGoal struct {
 }
 
 type cleaningState struct {
-	goal cleaningGoal
-	past []pastCleaning // those whose tombstones are still there, oldest first
+	goal          cleaningGoal
+	past          []pastCleaning // those whose tombstones are still there, oldest first
+	tombstoneLife int64
 
 	// These describe this replica's own packs, and go wherever those do.
 	reached cleaningGoal
 	// firstTombstone is one more than the offset of the first that is left below reached.to, or zero.
 	firstTombstone uint64
+	// keepTombstones is until when they all stay. A replica that is late has shown the values which they delete for longer than
+	// the leader did, so its readers need their time too.
+	keepTombstones int64
 }
+
+// nextGoal is as much of the goal as this replica may reach now.
+func (c *cleaningState) nextGoal(now int64) cleaningGoal {
+	goal := c.goal
+	if c.isLate() || now < c.keepTombstones {
+		goal.tombstonesBelow = c.reached.tombstonesBelow
+	}
+	return goal
+}
+
+func (c *cleaningState) isLate() bool { return c.reached.to < c.goal.tombstonesBelow }
 
 type pastCleaning struct {
 	to   uint64
@@ -73,12 +88,13 @@ func (s *Shard) planCleanings() {
 		}
 		state := cmp.Or(q.cleaning, &cleaningState{})
 		q.cleaningPlan.pause--
-		if q.cleaningPlan.pause > 0 || state.goal != state.reached || !s.mayClean(q) {
+		if q.cleaningPlan.pause > 0 || state.nextGoal(s.now()) != state.reached || !s.mayClean(q) {
 			continue
 		}
 		q.cleaningPlan.pause = int(min(q.streamLane().Bytes/bytesPerPause, longestPause))
-		goal := state.goal
+		goal, tombstoneLife := state.goal, state.tombstoneLife
 		if q.Stream.Cleaning != nil {
+			tombstoneLife = q.Stream.Cleaning.TombstoneLife
 			goal.to, goal.tombstonesBelow = max(goal.to, q.cleanableBelow(goal.to, s.now())), state.expiredBelow(q.Stream.Cleaning, s.now())
 		}
 		if len(q.aborted) >= maxAborted && q.aborted[maxAborted/2].marker < q.streamLane().stable() {
@@ -86,7 +102,7 @@ func (s *Shard) planCleanings() {
 		}
 		if goal != state.goal {
 			q.cleaningPlan.pause += cleaningPause
-			s.records = record.AppendNumbers(s.records, kindClean, id, goal.to, goal.tombstonesBelow, goal.abortedBelow, uint64(s.now()))
+			s.records = record.AppendNumbers(s.records, kindClean, id, goal.to, goal.tombstonesBelow, goal.abortedBelow, uint64(s.now()), uint64(tombstoneLife))
 		}
 	}
 }
@@ -139,6 +155,7 @@ func (s *Shard) applyClean(q *liveQueue, fields *record.Reader) {
 		q.cleaning = new(cleaningState)
 	}
 	c := q.cleaning
+	c.tombstoneLife = int64(fields.Uint())
 	if goal.to > c.goal.to {
 		c.past = append(c.past, pastCleaning{goal.to, now})
 	}
@@ -167,7 +184,7 @@ func (q *liveQueue) appendCleaning(image []byte) []byte {
 		return image
 	}
 	image = record.AppendNumbers(image, kindCleaning, q.id, c.goal.to, c.goal.tombstonesBelow, c.goal.abortedBelow,
-		c.reached.to, c.reached.tombstonesBelow, c.reached.abortedBelow, c.firstTombstone)
+		c.reached.to, c.reached.tombstonesBelow, c.reached.abortedBelow, c.firstTombstone, uint64(c.tombstoneLife), uint64(c.keepTombstones))
 	for _, past := range c.past {
 		image = record.AppendUints(image, past.to, uint64(past.time))
 	}
@@ -176,6 +193,7 @@ func (q *liveQueue) appendCleaning(image []byte) []byte {
 
 func (s *Shard) restoreCleaning(q *liveQueue, fields *record.Reader) {
 	c := &cleaningState{goal: readCleaningGoal(fields), reached: readCleaningGoal(fields), firstTombstone: fields.Uint()}
+	c.tombstoneLife, c.keepTombstones = int64(fields.Uint()), int64(fields.Uint())
 	for fields.Len() > 0 {
 		c.past = append(c.past, pastCleaning{fields.Uint(), int64(fields.Uint())})
 	}

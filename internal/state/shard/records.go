@@ -20,9 +20,9 @@ import (
 //	extent limits    queue | lane | bits of size | bits of time        makes the lane a stream
 //	trim             queue | lane | position | skew, unless it is 0    as first offset, by position; only in logs of earlier versions
 //	first offset     queue | offset                    drops a stream's records below it             in the manifest too
-//	clean            queue | to | tombstones below | aborted below | time          has each replica compact a stream
-//	cleaning         queue | the three offsets of clean | the same, as reached | first tombstone | (to | time) ...
-//	                                                                               in the manifest, and in a relocation
+//	clean            queue | to | tombstones below | aborted below | time | tombstones' life      compacts a stream
+//	cleaning         queue | the three offsets of clean | the same, as reached | first tombstone | tombstones' life |
+//	                 until when they all stay | (to | time) ...                    in the manifest, and in a relocation
 //	append           as enqueue, for one stream        a Kafka batch; skipped if it is a repeat or out of sequence
 //	dedup            queue | time | id, 16 bytes                                   in the manifest too
 //	offset           queue | offset + 1, or 0 to remove it | time | group | metadata | perhaps a leader epoch      in the manifest too
