@@ -28,7 +28,7 @@ def test_confluent_manages_a_topic(address: str, name: str) -> None:
     admin = confluent.AdminClient(Confluent(address).settings())
     misspelt = confluent.NewTopic(name, 2, 1, config={"cleanup.policy": "compacted"})
     assert refusal(admin.create_topics([misspelt])) == KafkaError.INVALID_CONFIG
-    assert refusal(admin.create_topics([confluent.NewTopic(name, 2, 3)])) == KafkaError.INVALID_REPLICATION_FACTOR
+    assert refusal(admin.create_topics([confluent.NewTopic(name, 2, 9)])) == KafkaError.INVALID_REPLICATION_FACTOR
     wanted = confluent.NewTopic(name, 2, 1, config={"retention.ms": "3600000"})
     outcome(admin.create_topics([wanted], validate_only=True))
     outcome(admin.create_topics([wanted]))
