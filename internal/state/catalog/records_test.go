@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"reflect"
 	"slices"
@@ -147,4 +148,14 @@ func FuzzApply(f *testing.F) {
 			}
 		}
 	})
+}
+
+// A cluster's snapshot is known by the stamp at its end.
+func TestNoKindInASnapshotSortsAfterTheStamp(t *testing.T) {
+	neverInASnapshot := []record.Kind{kindOf(new(deleteShovel)), kindOf(new(advanceShovel)), kindOf(new(addAuditEntry))}
+	for kind := range record.Kind(len(kinds)) {
+		if cmp.Or(ranks[kind], kind) > kindOf(new(stamp)) && !slices.Contains(neverInASnapshot, kind) {
+			t.Errorf("kind %d needs a rank", kind)
+		}
+	}
 }
