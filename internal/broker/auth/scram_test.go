@@ -30,7 +30,8 @@ func converse(a *Authenticator, client sasl.Mechanism, between func(challenge, r
 	if err != nil {
 		return e.Principal(), err
 	}
-	if _, response, err = session.Challenge(challenge); err != nil {
+	_, response, err = session.Challenge(challenge)
+	if err != nil {
 		return e.Principal(), err
 	}
 	if between != nil {
