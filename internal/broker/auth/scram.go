@@ -70,15 +70,19 @@ func (s *scramExchange) readFinal(e *Exchange, response []byte) ([]byte, Mechani
 		return nil, nil, ErrMalformed
 	}
 	said := s.said + "," + parts[1]
-	e.verdict = &verdict{refusal: s.Refusal}
+	e.verdict = s.judge(e, proof, said)
+	return base64.StdEncoding.AppendEncode([]byte("v="), catalog.Sign(s.digest, s.ServerKey, said)), nil, nil
+}
+
+func (s *scramExchange) judge(e *Exchange, proof []byte, said string) *verdict {
 	switch {
 	case s.Refusal != nil:
+		return &verdict{refusal: s.Refusal}
 	case !s.isProvenBy(proof, said):
-		e.verdict.refusal = refusal.New(refusal.Denied, "wrong password for user '%s'", e.User)
-	default: // the password may have changed since the first step
-		e.verdict.principal, e.verdict.refusal = e.authenticator.catalog.Refresh(s.Principal)
+		return &verdict{refusal: refusal.New(refusal.Denied, "wrong password for user '%s'", e.User)}
 	}
-	return base64.StdEncoding.AppendEncode([]byte("v="), catalog.Sign(s.digest, s.ServerKey, said)), nil, nil
+	p, err := e.authenticator.catalog.Refresh(s.Principal) // the password may have changed since the first step
+	return &verdict{p, err}
 }
 
 func (s *scramExchange) isProvenBy(proof []byte, said string) bool {

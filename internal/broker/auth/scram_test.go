@@ -85,6 +85,7 @@ func TestScramRefusesWhatIsReplayedOrOutdated(t *testing.T) {
 		setPassword(t, a, "ann", "one")
 		client := scram.Auth{User: "ann", Pass: "one", Nonce: []byte("the same")}.AsSha256Mechanism()
 		var heard string
+		proof := regexp.MustCompile(`,p=.*`)
 		if _, err := converse(a, client, func(_, response string) string { heard = response; return response }); err != nil {
 			t.Fatal(err)
 		}
@@ -93,8 +94,8 @@ func TestScramRefusesWhatIsReplayedOrOutdated(t *testing.T) {
 			between func(_, response string) string
 		}{
 			{"a replay", func(_, _ string) string { return heard }},
-			{"an old proof", func(_, r string) string { return r[:strings.Index(r, ",p=")] + heard[strings.Index(heard, ",p="):] }},
-			{"a short proof", func(_, r string) string { return r[:strings.Index(r, ",p=")] + ",p=AAAA" }},
+			{"an old proof", func(_, r string) string { return proof.ReplaceAllLiteralString(r, proof.FindString(heard)) }},
+			{"a short proof", func(_, r string) string { return proof.ReplaceAllLiteralString(r, ",p=AAAA") }},
 			{"a password that has changed meanwhile", func(_, r string) string { setPassword(t, a, "ann", "two"); return r }},
 		} {
 			if p, err := converse(a, client, c.between); err == nil || p.Name != "" {
