@@ -17,6 +17,8 @@ const (
 	maxTopicMisses = 1000
 	// missLoggedEvery, in milliseconds, is how often the log repeats one.
 	missLoggedEvery = 60_000
+	// missCountedFor, in milliseconds, is the pause after which a count begins anew.
+	missCountedFor = 300_000
 )
 
 // A TopicMiss counts one user's requests for a topic that is missing, or that they may not use.
@@ -62,7 +64,10 @@ func (m *topicMisses) add(miss *TopicMiss) (toBeLogged bool) {
 	defer m.mu.Unlock()
 	key := topicMissKey{miss.Vhost, miss.Topic, miss.User, miss.Denied}
 	earlier, _ := m.recent.Peek(key)
-	miss.Count, miss.Last, miss.logged = earlier.Count+1, clock.Now(), earlier.logged
+	miss.Count, miss.Last, miss.logged = 1, clock.Now(), earlier.logged
+	if miss.Last-earlier.Last <= missCountedFor {
+		miss.Count += earlier.Count
+	}
 	toBeLogged = miss.Last-miss.logged >= missLoggedEvery && m.logging.Allow()
 	if toBeLogged {
 		miss.logged = miss.Last

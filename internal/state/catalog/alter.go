@@ -80,12 +80,11 @@ func (a *Access) alterTopic(change Alteration, run planRunner) error {
 		if !found || first == nil {
 			return noTopic(subject)
 		}
-		before := configsIn(first.CurrentArguments())
 		after, problem := change.edit(first.CurrentArguments(), t.Configs())
-		changes := changesOf(before, after)
 		if problem != "" {
 			return invalidConfig(subject, problem)
 		}
+		changes, wanted := changesOf(configsIn(first.CurrentArguments()), after), after.Canonical()
 		for _, q := range t.Partitions {
 			if q == nil {
 				continue
@@ -93,7 +92,7 @@ func (a *Access) alterTopic(change Alteration, run planRunner) error {
 			if problem := q.EffectivePolicy().problemWith(changes); problem != "" {
 				return invalidConfig(subject, problem)
 			}
-			if after.Canonical() != configsIn(q.CurrentArguments()).Canonical() {
+			if configsIn(q.CurrentArguments()).Canonical() != wanted {
 				p.add(true, &setConfigs{vhost: q.Vhost, name: q.Name, id: q.ID, configs: after})
 			}
 		}

@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -119,4 +121,40 @@ func TestAConfigWinsOverAPolicyButNotOverAnOperatorPolicy(t *testing.T) {
 	n.ok(n.client.AlterTopic(Alteration{Topic: "t", Replace: true, Edits: []ConfigEdit{{SetConfig, "retention.bytes", "50"}}}))
 	check("retention.ms", "60000 from policy", age)
 	check("retention.bytes", "50 from topic", size)
+}
+
+// FuzzAlteration wants a config to read back as it was set, and a refusal to change nothing.
+func FuzzAlteration(f *testing.F) {
+	for i, rule := range configRules {
+		f.Add(uint8(i), uint8(SetConfig), rule.fallback)
+		f.Add(uint8(i), uint8(i), " compact,, NaN")
+	}
+	f.Fuzz(func(t *testing.T, rule, op uint8, value string) {
+		n := emptyNode(t)
+		n.ok(n.AddVhost("/"))
+		owner, err := n.Connect(Owner, "/")
+		n.ok(cmp.Or(err, owner.CreateTopic(TopicSpec{Name: "t", Partitions: 1})))
+		edit := ConfigEdit{ConfigOp(op % 4), configRules[int(rule)%len(configRules)].name, value}
+		before := configOfTopic(n, "t", edit.Name)
+		err = owner.AlterTopic(Alteration{Topic: "t", Edits: []ConfigEdit{edit}})
+		got, r := configOfTopic(n, "t", edit.Name), n.Queue("/", "t-0").Settings().Stream
+		if err != nil && (got != before || !errors.Is(err, ErrConfig)) || err == nil && edit.Op == SetConfig && got != value+" from topic" {
+			t.Errorf("%+v gives %v, and reads back as %q", edit, err, got)
+		}
+		if r.MaxAge < backlog.Unlimited || r.MaxAge > longestTime || r.MaxBytes < backlog.Unlimited || r.SegmentBytes < 1 {
+			t.Errorf("%+v gives %+v", edit, r)
+		}
+	})
+}
+
+func BenchmarkAlterTopic(b *testing.B) {
+	for _, partitions := range []int{1, 10_000} {
+		b.Run(fmt.Sprint(partitions), func(b *testing.B) {
+			n := newNode(b)
+			n.ok(n.client.CreateTopic(TopicSpec{Name: "t", Partitions: partitions}))
+			for i := 0; b.Loop(); i++ {
+				n.ok(n.client.AlterTopic(Alteration{Topic: "t", Edits: []ConfigEdit{{SetConfig, "retention.ms", fmt.Sprint(i)}}}))
+			}
+		})
+	}
 }
