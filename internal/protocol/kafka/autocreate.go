@@ -32,6 +32,9 @@ func (c *creator) findOrCreate(name string) (catalog.Topic, error) {
 		return t, err
 	}
 	switch mayConfigure, _, _ := c.client.TopicRights(name); {
+	case c.justDeleted[name]: // the client is checking that it has gone, which must not bring it back
+		delete(c.justDeleted, name)
+		return t, kerr.UnknownTopicOrPartition
 	case slices.Contains(internalTopics, name):
 		return t, kerr.UnknownTopicOrPartition
 	case !c.server.options.AutoCreateTopics:

@@ -151,3 +151,16 @@ func TestTheDoctorTellsOfMissingAndRefusedTopics(t *testing.T) {
 		t.Errorf("%d are remembered, such as %+v", len(misses), misses[0])
 	}
 }
+
+func TestCheckingThatATopicHasGoneDoesNotBringItBack(t *testing.T) {
+	s := start(t).creatingByUse()
+	s.topic("t", 1)
+	l := s.dial()
+	l.call(&kmsg.DeleteTopicsRequest{Version: 5, TopicNames: []string{"t"}})
+	for _, want := range []int16{kerr.UnknownTopicOrPartition.Code, 0} {
+		got := l.call(askingFor(1, true, "t")).(*kmsg.MetadataResponse).Topics[0]
+		if _, exists := s.broker.Catalog().Topic("/", "t"); got.ErrorCode != want || exists != (want == 0) {
+			t.Errorf("the code is %d, want %d; it exists: %v", got.ErrorCode, want, exists)
+		}
+	}
+}

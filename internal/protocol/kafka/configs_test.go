@@ -52,10 +52,10 @@ func (s *testNode) configured(topic string, edits ...string) {
 	must(s, s.alter(topic, edits...))
 }
 
-// hasConfigs checks the configs that are the topic's own.
-func (s *testNode) hasConfigs(topic, want string) {
+// hasConfigs checks the configs that are set on the topic t.
+func (s *testNode) hasConfigs(want string) {
 	s.Helper()
-	r := &kmsg.DescribeConfigsRequest{Version: 4, Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}}}
+	r := &kmsg.DescribeConfigsRequest{Version: 4, Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "t"}}}
 	var own []string
 	for _, c := range s.dial().call(r).(*kmsg.DescribeConfigsResponse).Resources[0].Configs {
 		if c.Source == kmsg.ConfigSourceDynamicTopicConfig {
@@ -88,7 +88,7 @@ func TestConfigsAreAlteredOrRefusedWhole(t *testing.T) {
 		{[]string{"retention.ms=1", "retention.ms"}, kerr.InvalidRequest, ""},
 	} {
 		refuses(t, fmt.Sprint(step.edits), s.alter("t", step.edits...), step.refused)
-		s.hasConfigs("t", cmp.Or(step.want, "cleanup.policy=compact retention.ms=1500"))
+		s.hasConfigs(cmp.Or(step.want, "cleanup.policy=compact retention.ms=1500"))
 	}
 	refuses(t, "altering no topic", s.alter("none", "flush.ms=1"), kerr.UnknownTopicOrPartition)
 	refuses(t, "altering a bad name", s.alter("a b", "flush.ms=1"), kerr.InvalidTopicException)
@@ -98,9 +98,9 @@ func TestConfigsAreAlteredOrRefusedWhole(t *testing.T) {
 	refuses(t, "altering without permission", outcomeOfAlter(ann.AlterTopicConfigs(s.ctx, editsOf("flush.ms=1"), "t")), kerr.TopicAuthorizationFailed)
 	must(t, outcomeOfAlter(s.admin().ValidateAlterTopicConfigs(s.ctx, editsOf("retention.ms"), "t")))
 	s.restart()
-	s.hasConfigs("t", "cleanup.policy=compact retention.ms=1500")
+	s.hasConfigs("cleanup.policy=compact retention.ms=1500")
 	must(t, outcomeOfAlter(s.admin().AlterTopicConfigsState(s.ctx, editsOf("retention.bytes=7"), "t")))
-	s.hasConfigs("t", "retention.bytes=7")
+	s.hasConfigs("retention.bytes=7")
 }
 
 func TestALowerRetentionTakesEffectOnEveryNode(t *testing.T) {
@@ -110,7 +110,7 @@ func TestALowerRetentionTakesEffectOnEveryNode(t *testing.T) {
 	must(t, producer.ProduceSync(f.ctx, &kgo.Record{Topic: "t", Value: []byte("old")}).FirstErr())
 	must(t, f.alter("t", "retention.ms=1", "min.insync.replicas=2"))
 	for id, s := range f.nodes {
-		s.hasConfigs("t", "min.insync.replicas=2 retention.ms=1")
+		s.hasConfigs("min.insync.replicas=2 retention.ms=1")
 		configs, err := f.admin().DescribeBrokerConfigs(f.ctx, int32(id))
 		must(t, err)
 		if !slices.ContainsFunc(configs[0].Configs, func(c kadm.Config) bool { return c.Key == "broker.id" && *c.Value == fmt.Sprint(id) }) {
@@ -243,4 +243,17 @@ func TestAPartitionThatMovesIsAReassignment(t *testing.T) {
 	must(t, errors.Join(err, altered["t"][0].Err))
 	refuses(t, "other brokers", altered["t"][1].Err, kerr.InvalidReplicaAssignment)
 	refuses(t, "cancelling", altered["t"][2].Err, kerr.NoReassignmentInProgress)
+	elected, err := s.admin().ElectLeaders(s.ctx, kadm.ElectPreferredReplica, kadm.TopicsSet{"t": {0: {}, 3: {}}})
+	must(t, err)
+	refuses(t, "electing", elected["t"][0].Err, kerr.ElectionNotNeeded)
+	refuses(t, "electing for no partition", elected["t"][3].Err, kerr.UnknownTopicOrPartition)
+}
+
+func TestATopicThatIsNamedTwiceIsNotCreated(t *testing.T) {
+	s := start(t)
+	twice := kmsg.CreateTopicsRequestTopic{Topic: "t", NumPartitions: 1, ReplicationFactor: 1}
+	got := s.dial().call(&kmsg.CreateTopicsRequest{Version: 7, Topics: []kmsg.CreateTopicsRequestTopic{twice, twice}}).(*kmsg.CreateTopicsResponse).Topics
+	if _, exists := s.broker.Catalog().Topic("/", "t"); exists || len(got) != 1 || got[0].ErrorCode != kerr.InvalidRequest.Code {
+		t.Errorf("got %+v; it exists: %v", got, exists)
+	}
 }

@@ -47,8 +47,9 @@ type connection struct {
 
 	// These belong to the handler.
 	login
-	client    *broker.Client // nil until it has logged in
-	publisher *session.Publisher
+	client      *broker.Client // nil until it has logged in
+	publisher   *session.Publisher
+	justDeleted map[string]bool // the topics of its last DeleteTopics, until it has asked for them
 	// fetchSession is nil before its first fetch, and may since have left the cache.
 	fetchSession *fetchSession
 	untilHung    context.Context // see takePrompt

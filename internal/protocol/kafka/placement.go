@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -135,6 +136,39 @@ func (c *connection) alterReassignments(r *kmsg.AlterPartitionAssignmentsRequest
 			case !slices.Equal(partition.Replicas, from):
 				p.ErrorCode, p.ErrorMessage = codeAndText(refused)
 			}
+		}
+	}
+}
+
+// electLeaders moves no leader, since the cluster elects and spreads them by itself. As in Kafka, a request for all partitions
+// is not told of those that need no election.
+func (c *connection) electLeaders(r *kmsg.ElectLeadersRequest, reply *kmsg.ElectLeadersResponse) {
+	list := c.listBrokers()
+	outcome := func(q *catalog.Queue) error {
+		if list.replicasOf(q.Shard()).err != nil {
+			return kerr.EligibleLeadersNotAvailable
+		}
+		return kerr.ElectionNotNeeded
+	}
+	if r.Topics == nil {
+		c.eachSelected(nil, func(topic string, n int32, q *catalog.Queue) {
+			if !errors.Is(outcome(q), kerr.ElectionNotNeeded) {
+				r.Topics = append(r.Topics, kmsg.ElectLeadersRequestTopic{Topic: topic, Partitions: []int32{n}})
+			}
+		})
+	}
+	for _, wanted := range r.Topics {
+		if len(reply.Topics) == 0 || reply.Topics[len(reply.Topics)-1].Topic != wanted.Topic {
+			add(&reply.Topics).Topic = wanted.Topic
+		}
+		t := c.find(c.client.SeeTopic, wanted.Topic, topicID{})
+		for _, n := range wanted.Partitions {
+			q, err := t.partition(n)
+			if err == nil {
+				err = outcome(q)
+			}
+			p := add(&reply.Topics[len(reply.Topics)-1].Partitions)
+			p.Partition, p.ErrorCode = n, codeOf(err)
 		}
 	}
 }

@@ -55,6 +55,7 @@ func init() {
 		kmsg.DescribeLogDirs:            handledBy(4, (*connection).describeLogDirs),
 		kmsg.ListPartitionReassignments: handledBy(0, (*connection).listReassignments),
 		kmsg.AlterPartitionAssignments:  handledBy(0, (*connection).alterReassignments),
+		kmsg.ElectLeaders:               handledBy(2, (*connection).electLeaders),
 		kmsg.DescribeACLs:               handledBy(3, (*connection).describeACLs),
 		kmsg.CreateACLs:                 handledBy(3, (*connection).createACLs),
 		kmsg.DeleteACLs:                 handledBy(3, (*connection).deleteACLs),

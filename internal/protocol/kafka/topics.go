@@ -17,8 +17,15 @@ const brokersChoice = -1
 
 func (c *connection) createTopics(r *kmsg.CreateTopicsRequest, reply *kmsg.CreateTopicsResponse) {
 	copies := c.broker.Copies()
+	mentions := map[string]int{}
 	for _, wanted := range r.Topics {
+		mentions[wanted.Topic]++
+	}
+	for _, wanted := range distinct(r.Topics, func(wanted kmsg.CreateTopicsRequestTopic) string { return wanted.Topic }) {
 		spec, err := c.specOf(wanted, copies)
+		if mentions[wanted.Topic] > 1 {
+			err = refuse(kerr.InvalidRequest, "the request names the topic twice")
+		}
 		spec.DryRun = r.ValidateOnly
 		if err == nil {
 			err = c.afterPropagation(c.client.CreateTopic(spec))
@@ -97,6 +104,7 @@ func (c *connection) createPartitions(r *kmsg.CreatePartitionsRequest, reply *km
 }
 
 func (c *connection) deleteTopics(r *kmsg.DeleteTopicsRequest, reply *kmsg.DeleteTopicsResponse) {
+	c.justDeleted = map[string]bool{}
 	for _, name := range r.TopicNames {
 		add(&r.Topics).Topic = &name
 	}
@@ -109,7 +117,7 @@ func (c *connection) deleteTopics(r *kmsg.DeleteTopicsRequest, reply *kmsg.Delet
 		}
 		deleted.ErrorCode, deleted.ErrorMessage = codeAndText(err)
 		if err == nil {
-			deleted.Topic = &name
+			deleted.Topic, c.justDeleted[name] = &name, true
 		}
 	}
 }

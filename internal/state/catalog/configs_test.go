@@ -62,8 +62,8 @@ func TestConfigsAndArgumentsGiveTheSameRetention(t *testing.T) {
 	}
 }
 
-func configOfTopic(n *node, topic, name string) string {
-	t, _ := n.Topic("/", topic)
+func configOfTopic(n *node, name string) string {
+	t, _ := n.Topic("/", "t")
 	configs := t.Configs()
 	c := configs[slices.IndexFunc(configs, func(c Config) bool { return c.Name == name })]
 	return c.Value + " from " + string(c.Source)
@@ -86,7 +86,7 @@ func TestAnAlterationIsOneEntryThatOutlivesEverything(t *testing.T) {
 	follower.started = true
 	follower.ok(follower.Replace(n.Snapshot()))
 	for how, n := range map[string]*node{"live": n, "replayed": n.restart(), "snapshot": replay(t, n.Snapshot()), "imported": imported, "replaced": follower} {
-		if age, size := configOfTopic(n, "t", "retention.ms"), configOfTopic(n, "t", "retention.bytes"); age != "1500 from topic" || size != "-1 from default" {
+		if age, size := configOfTopic(n, "retention.ms"), configOfTopic(n, "retention.bytes"); age != "1500 from topic" || size != "-1 from default" {
 			t.Errorf("%s: the age is %s and the size %s", how, age, size)
 		}
 		for _, name := range []string{"t-0", "t-1", "t-2"} {
@@ -107,7 +107,7 @@ func TestAConfigWinsOverAPolicyButNotOverAnOperatorPolicy(t *testing.T) {
 	}}))
 	check := func(name, want string, inForce func(*backlog.Retention) any) {
 		t.Helper()
-		got := configOfTopic(n, "t", name)
+		got := configOfTopic(n, name)
 		if actual := fmt.Sprint(inForce(n.Queue("/", "t-0").Settings().Stream), " "); got != want || !strings.HasPrefix(got, actual) {
 			t.Errorf("%s is %s and acts as %s, want %s", name, got, actual, want)
 		}
@@ -135,9 +135,9 @@ func FuzzAlteration(f *testing.F) {
 		owner, err := n.Connect(Owner, "/")
 		n.ok(cmp.Or(err, owner.CreateTopic(TopicSpec{Name: "t", Partitions: 1})))
 		edit := ConfigEdit{ConfigOp(op % 4), configRules[int(rule)%len(configRules)].name, value}
-		before := configOfTopic(n, "t", edit.Name)
+		before := configOfTopic(n, edit.Name)
 		err = owner.AlterTopic(Alteration{Topic: "t", Edits: []ConfigEdit{edit}})
-		got, r := configOfTopic(n, "t", edit.Name), n.Queue("/", "t-0").Settings().Stream
+		got, r := configOfTopic(n, edit.Name), n.Queue("/", "t-0").Settings().Stream
 		if err != nil && (got != before || !errors.Is(err, ErrConfig)) || err == nil && edit.Op == SetConfig && got != value+" from topic" {
 			t.Errorf("%+v gives %v, and reads back as %q", edit, err, got)
 		}
