@@ -73,6 +73,8 @@ type Broker struct {
 	deaths         [message.Retried]atomic.Int64
 	shovelReporter atomic.Pointer[func() []apitypes.ShovelStatus]
 
+	groupCoordinator atomic.Pointer[GroupCoordinator]
+
 	settingUp atomic.Int64 // what WhenCatalogReady has yet to do
 
 	// Stopping.

@@ -37,6 +37,7 @@ func (b *Broker) servePeers() {
 		surveyCall,
 		readOffsetsCall, commitOffsetsCall, readGroupsCall, removeGroupsCall,
 		stepsCall, addOffsetsCall, orphansCall,
+		liveGroupsCall, offsetsAtCall, arrivalsCall,
 	}
 	for _, call := range append(own, b.options.PeerCalls...) {
 		call.serve(b)

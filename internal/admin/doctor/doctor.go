@@ -42,6 +42,8 @@ var checks = []struct {
 	{"overflow", (*exam).overflows},
 	{"lost_with_node", (*exam).lostWithNodes},
 	{"missing_alternate_exchange", (*exam).missingAlternates},
+	{"group_behind_retention", (*exam).groupsBehindRetention},
+	{"group_near_retention", (*exam).groupsNearRetention},
 	{"stuck_consumer", (*exam).stuckConsumers},
 	{"parked_messages", (*exam).parkedMessages},
 	{"redelivery_loop", (*exam).redeliveryLoops},
@@ -94,6 +96,7 @@ type exam struct {
 	exchanges   []catalog.Exchange
 	connections []inspect.ClusterConnection
 	topicMisses []broker.TopicMiss
+	groupLags   []*groupLag
 	drops       [drops.Causes]map[place]*drops.Tally
 	// away are the queues that no node serves, and silent the nodes that did not answer.
 	away   []*catalog.Queue
@@ -170,6 +173,7 @@ func newExam(b *broker.Broker, scope Scope) *exam {
 	}
 	e.readDrops()
 	e.readTopicMisses()
+	e.readGroupLags()
 	wanted := inspect.ConnectionQuery{HeldFor: e.Patience}
 	if len(scope.Vhosts) == 1 {
 		wanted.Vhost = scope.Vhosts[0]

@@ -59,13 +59,17 @@ func isTerminal(stream any) bool {
 }
 
 func confirmDeletion(cmd *cobra.Command, what string) error {
-	fmt.Fprintf(cmd.ErrOrStderr(), "Delete %s for good? [y/N] ", what)
-	reply, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-	reply = strings.ToLower(strings.TrimSpace(reply))
-	if reply != "y" && reply != "yes" {
+	if !agrees(cmd, "Delete "+what+" for good?") {
 		return errors.New("nothing was deleted")
 	}
 	return nil
+}
+
+func agrees(cmd *cobra.Command, question string) bool {
+	fmt.Fprintf(cmd.ErrOrStderr(), "%s [y/N] ", question)
+	reply, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
+	reply = strings.ToLower(strings.TrimSpace(reply))
+	return reply == "y" || reply == "yes"
 }
 
 // exchangeName is the name by which the HTTP API, and people, know an exchange.

@@ -42,7 +42,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	root.AddCommand(serveCommand(), ctlCommand(), publishCommand(), consumeCommand(), benchCommand(), migrateCommand())
-	root.AddCommand(doctorCommand(), explainCommand(), dropsCommand(), auditCommand(), peekCommand(), topicCommand(), clusterCommand())
+	root.AddCommand(doctorCommand(), explainCommand(), dropsCommand(), auditCommand(), peekCommand(), topicCommand(), groupCommand(), clusterCommand())
 	root.AddCommand(backupCommand(), restoreCommand(), checkCommand(), adminCommand())
 	for _, verb := range transferVerbs {
 		root.AddCommand(transferCommand(verb))

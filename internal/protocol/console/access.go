@@ -59,6 +59,8 @@ var requirements = map[string]requirement{
 	"alter-topic":  changing("", mayConfigure("name")),
 	"create-topic": changing("", mayConfigure("name")), "grow-topic": changing("", mayConfigure("name")), "delete-topic": changing("", mayConfigure("name")),
 
+	"reset-group": changing("", mayRead("topic")), "delete-group": changing("", mayRead()),
+
 	"shovel": changing(policymaker), "restart-shovel": changing(policymaker), "delete-shovel": changing(policymaker),
 	"policy": changing(policymaker), "delete-policy": changing(policymaker),
 	"edit-vhost": changing(administrator), "delete-vhost": changing(administrator), "edit-user": changing(administrator), "delete-user": changing(administrator),

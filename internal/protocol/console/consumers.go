@@ -29,7 +29,7 @@ func (v *visit) consumerListing() listing[apitypes.ConsumerInfo] {
 func listConsumers(v *visit) *view {
 	l := v.consumerListing()
 	shown := listView("Consumers", l.acrossVhosts(v, &l.row.Queue.Vhost).read(v, v.scoped("consumers")))
-	shown.Lead = "Those of AMQP. Groups of Kafka consumers are on their topics’ pages."
+	shown.Lead = "Those of AMQP. Groups of Kafka consumers have a page of their own."
 	return shown
 }
 

@@ -60,7 +60,7 @@ func (v *visit) addressAtFault(f apitypes.Finding) string {
 		return ""
 	}
 	switch f.Kind {
-	case apitypes.Queue, apitypes.Exchange, apitypes.Connection, apitypes.Channel:
+	case apitypes.Queue, apitypes.Exchange, apitypes.Connection, apitypes.Channel, apitypes.ConsumerGroupKind:
 		return addressOf(f.Kind, f.Vhost, exchangeName(f.Name))
 	case apitypes.Shovel:
 		return address("shovels", "vhost", f.Vhost, "filter", f.Name)

@@ -50,6 +50,11 @@ var pages = map[string]page{
 	"grow-topic":   {"topics", growTopic, true},
 	"delete-topic": {"topics", deleteTopic, true},
 
+	"groups":       {"groups", listGroups, false},
+	"group":        {"groups", showGroup, false},
+	"reset-group":  {"groups", resetGroup, true},
+	"delete-group": {"groups", deleteGroup, true},
+
 	"connections":      {"connections", listConnections, false},
 	"connection":       {"connections", showConnection, false},
 	"close-connection": {"connections", closeConnection, true},
@@ -95,7 +100,7 @@ var menu = []struct {
 	{"Diagnose", []entry{{"Doctor", "doctor", "d"}, {"Explain", "explain", "x"}, {"Drops", "drops", "r"}, {"Audit", "audit", "a"}}},
 	{"Routing", []entry{{"Queues", "queues", "q"}, {"Exchanges", "exchanges", "e"}, {"Topics", "topics", "t"}, {"Map", "map", "m"}}},
 	{"Clients", []entry{{"Connections", "connections", "c"}, {"Channels", "channels", "h"}, {"Consumers", "consumers", "n"},
-		{"Shovels", "shovels", "s"}}},
+		{"Groups", "groups", "k"}, {"Shovels", "shovels", "s"}}},
 	{"Settings", []entry{{"Policies", "policies", "p"}, {"Vhosts", "vhosts", "v"}, {"Users", "users", "u"},
 		{"Definitions", "definitions", "f"}, {"Backup", "backup", "b"}}},
 }

@@ -28,7 +28,7 @@ var admitted = []struct{ routes, users string }{
 	{`\w+ /api/(connections|channels|consumers|exchanges|queues|bindings).*`, "management policymaker monitoring"},
 	{`GET /api/(whoami|overview|cluster-name|usagi/amqp|vhosts(/.*/(connections|channels))?|(operator-)?policies(/{vhost})?)`, "management policymaker monitoring"},
 	{`GET /api/((vhost|user)-limits|feature-flags|deprecated-features|aliveness-test|health).*`, "management policymaker monitoring"},
-	{`\w+ /api/usagi/(explain|drops|doctor|topics|.*/(explain|messages|dependents|replay|move|delete)).*`, "management policymaker monitoring"},
+	{`\w+ /api/usagi/(explain|drops|doctor|topics|groups|.*/(explain|messages|dependents|replay|move|delete)).*`, "management policymaker monitoring"},
 	{`\w+ /api/usagi/(permitted|preview/(connections|queues|exchanges|bindings|usagi/topics))/.*`, "management policymaker monitoring"},
 	{`\w+ /api/usagi/preview/(policies|parameters|shovels)/.*`, "policymaker"},
 	{`GET /api/shovels.*`, "policymaker monitoring"},

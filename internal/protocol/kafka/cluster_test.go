@@ -35,6 +35,7 @@ func TestInACluster(t *testing.T) {
 		"leaders":          everyNodeSendsClientsToThePartitionsLeaders,
 		"lost coordinator": aGroupReadsOnWhenItsCoordinatorStops,
 		"stored groups":    groupsKeepTheirMembersAsTheClusterGrowsAndFails,
+		"consumer group":   aConsumerGroupOutlivesItsCoordinatorAndIsManagedFromAnyNode,
 		"cut off":          aLeaderThatIsCutOffGivesNoWrongAnswerAndLosesNoRecord,
 		"new leader":       aNewLeaderKnowsRepeatsAndLetsNoBatchOvertake,
 		"moves":            partitionsMoveUnderLoadWithTheirOffsetsAndTheirGroups,

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/protocol/kafka/group"
 )
 
@@ -116,4 +117,9 @@ func (c *connection) deleteGroups(r *kmsg.DeleteGroupsRequest, reply *kmsg.Delet
 		}
 	}
 	c.save(&changes)
+	for _, g := range reply.Groups {
+		if g.ErrorCode == 0 {
+			c.broker.RecordLater(c.client.Principal(), broker.GroupDeletion(c.client.Vhost(), g.Group, known.committed[g.Group].topics()))
+		}
+	}
 }

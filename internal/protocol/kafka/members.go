@@ -11,13 +11,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/protocol/kafka/group"
 	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 const (
 	consumerProtocol = group.ConsumerType
-	maxGroupName     = 255
+	maxGroupName     = broker.MaxGroupName
 )
 
 func checkGroupName(name string) error {

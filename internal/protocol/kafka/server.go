@@ -63,6 +63,7 @@ func NewServer(b *broker.Broker, options Options) *Server {
 	}
 	s.groups = group.NewCoordinator(s.storeOf, groupCatalog{s})
 	s.hung.renew()
+	b.SetGroupCoordinator(liveGroups{s})
 	var ctx context.Context
 	ctx, s.endReviews = context.WithCancel(context.Background())
 	if b.Cluster() == nil {
