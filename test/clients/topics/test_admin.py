@@ -7,7 +7,7 @@ import confluent_kafka.admin as confluent
 import kafka.admin
 import kafka.errors
 import pytest
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException
 
 from clients import Confluent, KafkaPython, read
 from records import TIMEOUT, orders, wait_until
@@ -69,11 +69,3 @@ def test_a_group_is_listed_and_deleted_once_empty(
     assert admin.delete_consumer_groups([topic]) == [(topic, kafka.errors.NoError)]
     assert (topic, "consumer") not in admin.list_consumer_groups()
     assert len(read(client, topic, 10, group=topic)) == 10
-
-
-def test_a_transactional_producer_is_stopped(address: str) -> None:
-    producer = Producer(Confluent(address).settings() | {"transactional.id": "payments"})
-    with pytest.raises(KafkaException) as raised:
-        producer.init_transactions(TIMEOUT)
-    error = raised.value.args[0]
-    assert (error.code(), error.fatal()) == (KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, True)

@@ -126,7 +126,7 @@ def test_an_abort_takes_back_records_and_offsets(
 @each_transactional_client
 def test_a_zombie_is_fenced(application: Application, address: str, name: str, new_topics: tuple[str, str]) -> None:
     topic, _ = new_topics
-    assert re.search("fenced|epoch", application.run("fence", topic), re.IGNORECASE)
+    assert re.search("fence|old epoch", application.run("fence", topic), re.IGNORECASE)
     zombie, end = stored(address, topic)
     assert (zombie, application.run("read", topic, name)) == ("0 zombie", f"{end}\n")
 
@@ -138,17 +138,19 @@ def test_a_compacted_topic_is_read_to_its_end(
 ) -> None:
     topic, _ = new_topics
     eager = {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0.01", "segment.ms": "100",
-             "max.compaction.lag.ms": "100"}
+             "max.compaction.lag.ms": "100", "delete.retention.ms": "1"}
     admin.create_topics([NewTopic(topic, 1, 1, topic_configs=eager)])
-    # The log will lose its start, a whole batch, and the first, middle and last records of another.
-    for batch in (["a0"], ["a1", "b2", "c3", "d4", "f5"], ["a6", "c7"], ["a8", "c9", "f10"]):
+    # The log will lose its start and its end, a whole batch, and the first, middle and last records of another.
+    for batch in (["a0"], ["a1", "b2", "c3", "d4", "f5"], ["a6", "c7"], ["a8", "c9", "f10", "g11"]):
         write_batch(producer, topic, *batch)
+    producer.send(topic, None, b"g")
+    producer.flush(TIMEOUT)
     survivors = ["2 b2", "4 d4", "8 a8", "9 c9", "10 f10"]
     wait_until("it is compacted", lambda: stored(address, topic) == survivors)
     with application.start("read", topic, name) as reader:
         assert reader.stdout and [reader.stdout.readline().strip() for _ in survivors] == survivors
         write_batch(producer, topic, "end")
-        assert reader.stdout.read() == "11 end\n"
+        assert reader.stdout.read() == "13 end\n"
     assert reader.returncode == 0
 
 
