@@ -7,6 +7,8 @@ type Dialect struct {
 	// Magic is 2 for batches, and 0 or 1 for the sets of messages that came before them.
 	Magic int8
 	Zstd  bool
+	// NeedsRecord says that the client may be kafka-go, which goes back to offset 1 after a response with nothing but an empty batch.
+	NeedsRecord bool
 }
 
 // A Writer makes the records of one partition in the response to a fetch.
@@ -26,6 +28,7 @@ type Writer struct {
 	buf     []byte
 	begun   bool   // it has more than a gap
 	gap     []byte // the empty batch that is to end buf
+	gapFrom uint64 // where the gaps in a row began
 	open    builder
 	headers []byte // scratch
 }
@@ -102,7 +105,14 @@ func (w *Writer) skipTo(end uint64) {
 		return
 	}
 	w.open.finish(w.buf)
-	if w.Magic == magic {
+	if len(w.gap) == 0 {
+		w.gapFrom = w.Next
+	}
+	switch {
+	case w.Magic != magic:
+	case w.NeedsRecord && !w.begun && w.gapFrom > 0:
+		w.gap = appendPassedOver(w.gap[:0], w.gapFrom-1, min(end, w.gapFrom-1+MaxGap))
+	default:
 		w.gap = appendEmpty(w.gap[:0], max(w.Next, end-min(end, MaxGap)), end)
 	}
 	w.Next = end
@@ -115,6 +125,18 @@ func appendEmpty(buf []byte, from, to uint64) []byte {
 	b := Batch(buf[made.start:])
 	made.finish(buf)
 	be.PutUint32(b[countAt:], 0)
+	b.seal()
+	return buf
+}
+
+// appendPassedOver is appendEmpty with one blank record at the first offset, which is the one before that which the client has
+// asked for. Every client passes over such a record, as it does when it asks for the compacted end of any other batch.
+func appendPassedOver(buf []byte, from, to uint64) []byte {
+	var made builder
+	buf = made.add(buf, from, &record{time: -1})
+	made.finish(buf)
+	b := Batch(buf[made.start:])
+	be.PutUint32(b[lastDeltaAt:], uint32(to-from-1))
 	b.seal()
 	return buf
 }

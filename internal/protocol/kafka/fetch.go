@@ -30,10 +30,12 @@ const (
 	fetchZstd  = 10
 	fetchByID  = 13
 	fetchHints = 16
+	// kafkaGoFetch is the last that kafka-go's Reader speaks.
+	kafkaGoFetch = 10
 )
 
 func dialectOf(fetchVersion int16) kafkabatch.Dialect {
-	return kafkabatch.Dialect{Magic: int8(min(fetchVersion/2, 2)), Zstd: fetchVersion >= fetchZstd}
+	return kafkabatch.Dialect{Magic: int8(min(fetchVersion/2, 2)), Zstd: fetchVersion >= fetchZstd, NeedsRecord: fetchVersion <= kafkaGoFetch}
 }
 
 // A fetch is one request, while its records are being read.

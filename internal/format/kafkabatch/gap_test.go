@@ -1,0 +1,31 @@
+package kafkabatch
+
+import (
+	"math"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func TestAResponseOfGapsAloneTakesAClientPastThemAndGivesItNothing(t *testing.T) {
+	for _, c := range []struct {
+		needsRecord     bool
+		asked, gap, end uint64
+		records         int
+	}{
+		{false, 7, 5, 10, 0}, {true, 7, 5, 10, 1}, {true, 3, 5, 10, 1}, {true, 0, 5, 10, 0}, {true, 3, MaxGap, 2 + MaxGap, 1},
+	} {
+		w := Writer{Dialect: Dialect{Magic: 2, NeedsRecord: c.needsRecord}, Next: c.asked, Limit: math.MaxInt}
+		for _, offset := range []uint64{0, c.gap} {
+			if fitted, err := w.Add(offset, Gap(c.gap, 1)); !fitted || err != nil {
+				t.Fatal(fitted, err)
+			}
+		}
+		response := &kmsg.FetchResponseTopicPartition{RecordBatches: w.Bytes()}
+		got, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: int64(c.asked)}, response, kgo.DefaultDecompressor(), nil)
+		if sent := int(be.Uint32(response.RecordBatches[countAt:])); got.Err != nil || len(got.Records) > 0 || uint64(next) != c.end || sent != c.records {
+			t.Errorf("%+v: of %d records the client gets %v, %v, and goes on at %d", c, sent, got.Records, got.Err, next)
+		}
+	}
+}
