@@ -35,6 +35,9 @@ def test_confluent_manages_a_topic(address: str, name: str) -> None:
     assert refusal(admin.create_topics([wanted])) == KafkaError.TOPIC_ALREADY_EXISTS
     configs = outcome(admin.describe_configs([confluent.ConfigResource("topic", name)]))
     assert (configs["retention.ms"].value, configs["retention.bytes"].value) == ("3600000", "-1")
+    outcome(admin.alter_configs([confluent.ConfigResource("topic", name, {"compression.type": "lz4"})]))
+    configs = outcome(admin.describe_configs([confluent.ConfigResource("topic", name)]))
+    assert (configs["retention.ms"].value, configs["compression.type"].value) == ("-1", "lz4")
     outcome(admin.create_partitions([confluent.NewPartitions(name, 5)]))
     assert refusal(admin.create_partitions([confluent.NewPartitions(name, 3)])) == KafkaError.INVALID_PARTITIONS
     assert sorted(admin.list_topics(timeout=TIMEOUT).topics[name].partitions) == [0, 1, 2, 3, 4]
