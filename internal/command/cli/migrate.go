@@ -32,6 +32,7 @@ const (
 
 type migrateFlags struct {
 	migrate.Options
+	kafka migrate.KafkaOptions
 	target nodeclient.Target
 	asJSON bool
 }
@@ -39,29 +40,36 @@ type migrateFlags struct {
 func migrateCommand() *cobra.Command {
 	var f migrateFlags
 	cmd := &cobra.Command{
-		Use: "migrate --from-amqp URL --from-http URL", Short: "Move in from a running RabbitMQ", Args: argCount(0, 0), RunE: f.run,
+		Use: "migrate (--from-amqp URL --from-http URL | --from-kafka HOST:PORT)", Short: "Move in from a running RabbitMQ or Kafka", Args: argCount(0, 0), RunE: f.run,
 		Long: `Move a running RabbitMQ into usagi: first its definitions, with password hashes, then the messages of
 every queue in order, and copies of its streams. Messages go straight into their queues, or behind a
 consistent hash into those that get their keys here, and leave the source only once they are on disk.
 A queue that is not durable keeps them in memory, as it did there.
 
 It can be interrupted and run again. Nothing is lost, and at most one batch comes twice. It succeeds only
-if the source has no message left to move.`,
+if the source has no message left to move.
+
+With --from-kafka, copy a running Kafka's topics, with their configs, their committed records at the same
+offsets, and their groups' positions. Nothing changes at the source. Another run brings only what is new,
+and nothing comes twice.`,
 		Example: `  export USAGI_FROM_AMQP=amqp://admin:secret@old:5672 USAGI_FROM_HTTP=http://old:15672
   usagi migrate --dry-run
-  usagi migrate`,
+  usagi migrate
+
+  usagi migrate --from-kafka old-1:9092,old-2:9092`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.AMQP, "from-amqp", "", "the source, as amqp://USER:PASSWORD@HOST:PORT or amqps (or USAGI_FROM_AMQP); a `URL` with no login takes the other's")
 	flags.StringVar(&f.HTTP, "from-http", "", "the `URL` of its management API, for an administrator (or USAGI_FROM_HTTP)")
+	f.addKafkaFlags(flags)
 	flags.StringVar(&f.CAFile, "from-ca-file", "", "for the source, trust the authorities in `FILE`")
 	flags.BoolVar(&f.DryRun, "dry-run", false, "list what would move and what usagi lacks, and change nothing")
-	flags.StringArrayVarP(&f.Vhosts, "vhost", "p", nil, "only `VHOST`, and the users; may be repeated")
+	flags.StringArrayVarP(&f.Vhosts, "vhost", "p", nil, "only `VHOST`, and the users; may be repeated. For Kafka, the vhost that gets the topics")
 	flags.IntVar(&f.Batch, "batch", migrate.DefaultBatch, "move `N` messages at a time, which is the most that an interruption repeats")
 	flags.DurationVar(&f.Wait, "wait", 30*time.Second, "wait so long for a usagi that has gone down or has an alarm")
 	flags.BoolVar(&f.SkipUnsupported, "skip-unsupported", false, "go on without the definitions and policy keys that usagi refuses")
-	flags.BoolVar(&f.Overwrite, "overwrite", false, "replace the users, permissions, policies and parameters that differ here")
+	flags.BoolVar(&f.Overwrite, "overwrite", false, "replace the users, permissions, policies and parameters that differ here, or the positions of Kafka's groups")
 	flags.BoolVar(&f.MessagesOnly, "messages-only", false, "import no definitions")
 	flags.BoolVar(&f.AllShovels, "shovels", false, "also import the shovels that name a host")
 	flags.BoolVar(&f.RiskLimitZero, "risk-limit-zero", false, "also move queues whose delivery limit is 0, though a crash would cost a batch")
@@ -74,10 +82,14 @@ if the source has no message left to move.`,
 }
 
 func (f *migrateFlags) run(cmd *cobra.Command, _ []string) error {
+	fromKafka, err := f.isFromKafka(cmd)
 	f.AMQP, f.HTTP = cmp.Or(f.AMQP, os.Getenv("USAGI_FROM_AMQP")), cmp.Or(f.HTTP, os.Getenv("USAGI_FROM_HTTP"))
 	switch {
+	case err != nil:
+		return err
+	case fromKafka:
 	case f.AMQP == "" || f.HTTP == "":
-		return errors.New("name the source with both --from-amqp and --from-http, or USAGI_FROM_AMQP and USAGI_FROM_HTTP")
+		return errors.New("name the source with both --from-amqp and --from-http, or USAGI_FROM_AMQP and USAGI_FROM_HTTP; for Kafka, with --from-kafka")
 	case f.Batch < 1 || f.Batch > message.MaxLoad:
 		return fmt.Errorf("--batch is %d, but must be from 1 to %d", f.Batch, message.MaxLoad)
 	}
@@ -90,7 +102,14 @@ func (f *migrateFlags) run(cmd *cobra.Command, _ []string) error {
 	defer stopSignals()
 	context.AfterFunc(ctx, stopSignals) // a second signal does not wait for the batch
 
-	meter := migrationMeter{out: cmd.ErrOrStderr(), bar: newProgressBar(cmd.ErrOrStderr(), "migrate"), batch: f.Batch}
+	if fromKafka {
+		return f.runKafka(ctx, cmd, node)
+	}
+	return f.runRabbitMQ(ctx, cmd, node)
+}
+
+func (f *migrateFlags) runRabbitMQ(ctx context.Context, cmd *cobra.Command, node *nodeclient.API) error {
+	meter := newMigrationMeter(cmd, "Moving messages in batches of "+comma(f.Batch)+". An interruption repeats at most one batch.", "moved %s of %s\n")
 	f.Progress = meter.show
 	report, err := migrate.Run(ctx, node, f.Options)
 	meter.bar.close(err == nil)
@@ -111,14 +130,18 @@ func (f *migrateFlags) run(cmd *cobra.Command, _ []string) error {
 type migrationMeter struct {
 	out         io.Writer
 	bar         *progressBar
-	batch       int
+	opening, format string // of the first line, and of the others
 	lastPrinted time.Time
 	waiting     string
 }
 
+func newMigrationMeter(cmd *cobra.Command, opening, format string) *migrationMeter {
+	return &migrationMeter{out: cmd.ErrOrStderr(), bar: newProgressBar(cmd.ErrOrStderr(), "migrate"), opening: opening, format: format}
+}
+
 func (m *migrationMeter) show(p migrate.Progress) {
 	if m.lastPrinted.IsZero() && p.Total > 0 {
-		fmt.Fprintf(m.out, "Moving messages in batches of %s. An interruption repeats at most one batch.\n", comma(m.batch))
+		fmt.Fprintln(m.out, m.opening)
 		m.lastPrinted = time.Now()
 	}
 	changed, label := p.Waiting != m.waiting, "migrate"
@@ -133,7 +156,7 @@ func (m *migrationMeter) show(p migrate.Progress) {
 	case changed && p.Waiting != "":
 		fmt.Fprintln(m.out, label)
 	case p.Total > 0 && time.Since(m.lastPrinted) >= progressEvery:
-		fmt.Fprintf(m.out, "moved %s of %s\n", comma(p.Moved), comma(p.Total))
+		fmt.Fprintf(m.out, m.format, comma(p.Moved), comma(p.Total))
 		m.lastPrinted = time.Now()
 	}
 }

@@ -8,4 +8,7 @@
 // has been copied.
 //
 // One goroutine does all the work, a queue at a time. Others only send heartbeats, and keep queues from expiring.
+//
+// [RunKafka], in the files named kafka, copies a Kafka's topics and groups instead. It keeps no state at all, and changes nothing at
+// the source. The node takes each section of a partition only where the last one ended, so any call may be repeated.
 package migrate

@@ -65,24 +65,32 @@ func (m *migration) call(ctx context.Context, r nodeclient.Request, reply any) e
 	return m.node.Do(ctx, r, reply)
 }
 
-// retry waits for a node that is down or blocked. If the node refuses a call about a queue, that is a queueError.
+// retry is retryNode for a call about a queue. If the node refuses that, it is a queueError.
 func (m *migration) retry(ctx context.Context, try func(again bool) error) error {
+	err := retryNode(ctx, m.Wait, func(cause error) { m.Progress(Progress{m.progress.Moved, m.progress.Total, cause.Error()}) }, try)
+	switch nodeclient.StatusOf(err) {
+	case http.StatusNotFound:
+		return errNoQueue
+	case http.StatusBadRequest:
+		return queueError(err.Error())
+	}
+	return err
+}
+
+// retryNode waits so long for a node that is down or blocked, and passes each failure on to waiting.
+func retryNode(ctx context.Context, wait time.Duration, waiting func(error), try func(again bool) error) error {
 	for giveUp := (time.Time{}); ; {
 		err := try(!giveUp.IsZero())
 		switch status := nodeclient.StatusOf(err); {
-		case status == http.StatusNotFound:
-			return errNoQueue
-		case status == http.StatusBadRequest:
-			return queueError(err.Error())
 		case err == nil, status != 0 && status != http.StatusServiceUnavailable:
 			return err
 		case giveUp.IsZero():
-			giveUp = time.Now().Add(m.Wait)
+			giveUp = time.Now().Add(wait)
 		}
 		if !time.Now().Before(giveUp) {
 			return err
 		}
-		m.Progress(Progress{m.progress.Moved, m.progress.Total, err.Error()})
+		waiting(err)
 		if !clock.Pause(ctx, retryEvery) {
 			return err
 		}

@@ -108,12 +108,16 @@ func (r *request) oneLoadAtATime(do func() (any, error)) (any, error) {
 	}
 }
 
-func (r *request) readLoad() ([]message.Portable, error) {
+func (r *request) readLoadBody() ([]byte, error) {
 	var room []byte
 	if r.ContentLength > 0 && r.ContentLength <= maxLoad {
 		room = make([]byte, 0, r.ContentLength+bytes.MinRead)
 	}
-	body, err := r.readInto(bytes.NewBuffer(room), maxLoad)
+	return r.readInto(bytes.NewBuffer(room), maxLoad)
+}
+
+func (r *request) readLoad() ([]message.Portable, error) {
+	body, err := r.readLoadBody()
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,8 @@ package httpapi
 import "slices"
 
 // allRoutes is the API. Where two patterns fit a path, the first wins.
-var allRoutes = slices.Concat(routes, previewRoutes, permittedRoutes, controlRoutes, diagnosticRoutes, topicRoutes, groupRoutes, dependentRoutes, clusterRoutes, shovelRoutes, loadRoutes)
+var allRoutes = slices.Concat(routes, previewRoutes, permittedRoutes, controlRoutes, diagnosticRoutes, topicRoutes, groupRoutes, dependentRoutes, clusterRoutes, shovelRoutes, loadRoutes,
+	topicCopyRoutes)
 
 // routes are those of RabbitMQ's management plugin, and the tunnel. The other tables lie beside their handlers.
 var routes = []route{

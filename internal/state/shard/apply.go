@@ -74,6 +74,8 @@ func (s *Shard) apply(batch []byte, immutable bool) error {
 			err = s.applyToLane(kind, &fields)
 		case kindDedup:
 			err = s.applyDedup(s.lookup(fields.Uint()), &fields)
+		case kindSection:
+			err = s.applySection(&fields, keepFrom)
 		case kindAppend:
 			err = s.applyAppend(&fields, keepFrom)
 		case kindFirstOffset, kindClean, kindCleaning, kindEnlist, kindEndTransaction, kindPendingOffset, kindAborted:

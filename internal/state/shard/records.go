@@ -24,6 +24,8 @@ import (
 //	cleaning         queue | the three offsets of clean | the same, as reached | first tombstone | tombstones' life |
 //	                 until when they all stay | (to | time) ...                    in the manifest, and in a relocation
 //	append           as enqueue, for one stream        a Kafka batch; skipped if it is a repeat or out of sequence
+//	section          queue | from | to | first | time | group | (offset | a stored batch) ...      part of a copy from another
+//	                                                   Kafka; skipped unless from is the group's offset, which becomes to
 //	dedup            queue | time | id, 16 bytes                                   in the manifest too
 //	offset           queue | offset + 1, or 0 to remove it | time | group | metadata | perhaps a leader epoch      in the manifest too
 //	negative offset  as offset, with the offset negated                            in the manifest too
@@ -92,7 +94,8 @@ const (
 	kindPendingOffset  record.Kind = 39
 	kindAborted        record.Kind = 40
 	kindTransaction    record.Kind = 41
-	lastKind                       = kindTransaction
+	kindSection record.Kind = 42
+	lastKind = kindSection
 )
 
 // The flags of a target. They lie in its first byte, so that admit can set them in place.
