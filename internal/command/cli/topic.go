@@ -35,7 +35,7 @@ type topicFlags struct {
 
 func topicCommand() *cobra.Command {
 	topic := &cobra.Command{
-		Use: "topic", Short: "Create, list, describe, alter, grow and delete topics", Long: topicHelp, Example: topicExamples,
+		Use: "topic", Short: "Create, list, describe, alter, grow, copy and delete topics", Long: topicHelp, Example: topicExamples,
 		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	add := func(use, short string, arguments int, run func(*topicFlags, *cobra.Command, []string) error) (*cobra.Command, *topicFlags) {
@@ -75,6 +75,7 @@ func topicCommand() *cobra.Command {
 	f.addFlags(cmd)
 	cmd, f = add("describe NAME", "Show a topic's configs, offsets and sizes, and its groups with their lag", 1, (*topicFlags).describe)
 	f.addFlags(cmd)
+	topic.AddCommand(topicCopyCommand())
 	return topic
 }
 

@@ -7,12 +7,12 @@ import (
 )
 
 // ArgumentsOfCopy returns the arguments for a copy of a stream: the original's, with some changes. It leaves out the configs that
-// would replace a record's timestamp or refuse an old one, and those that would win over a changed argument.
+// would replace a record's timestamp, or refuse one that is old or no longer compressed, and those that would win over a changed argument.
 func ArgumentsOfCopy(original, changes fieldtable.Table) fieldtable.Table {
 	arguments, configs := original, configsIn(original)
 	for _, rule := range configRules {
 		_, changed := changes.Get(rule.argument)
-		if changed || strings.HasPrefix(rule.name, "message.timestamp.") {
+		if changed || rule.name == MaxMessageBytesConfig || strings.HasPrefix(rule.name, "message.timestamp.") {
 			arguments, configs = arguments.Without(rule.argument), configs.Without(rule.name)
 		}
 	}
