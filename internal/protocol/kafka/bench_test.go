@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -95,7 +96,8 @@ func randomValues(n, size int) (values []string) {
 }
 
 // BenchmarkRecords moves 3 million records of 1 KiB, in batches of 1,000, beside what the disk can do
-// with nothing else: overwrite a file, or append to one, a batch at a time, and sync each.
+// with nothing else: overwrite a file, or append to one, a batch at a time, and sync each; or read one.
+// The first fetch finds the records on the disk only, and the next in the kernel's cache.
 func BenchmarkRecords(b *testing.B) {
 	const batches, size = 3000, 1000
 	values := randomValues(size, kib)
@@ -136,9 +138,33 @@ func BenchmarkRecords(b *testing.B) {
 
 	timed("disk overwriting", disk(64, 64))
 	timed("disk appending", disk(batches, 0))
+	timed("disk reading", func(s *testNode) func() {
+		path := filepath.Join(s.TempDir(), "file")
+		file, err := vfs.OS.CreateDirect(path) // as packs are written, so that the kernel has none of it
+		must(s, err)
+		w, batch := vfs.NewDirectWriter(file), slices.Clone(request[:size*kib])
+		for range batches {
+			_, _ = w.Write(batch) // it keeps its first error
+		}
+		must(s, errors.Join(w.Flush(), file.Close()))
+		file, err = vfs.OS.Open(path)
+		must(s, err)
+		s.Cleanup(func() { file.Close() })
+		return func() {
+			for i := range int64(batches) {
+				_, err := file.ReadAt(batch, i*size*kib)
+				must(s, err)
+			}
+		}
+	})
 	timed("produce", func(s *testNode) func() { return func() { produce(s) } })
 	timed("fetch", func(s *testNode) func() {
 		produce(s)
+		return func() { fetch(s) }
+	})
+	timed("fetch again", func(s *testNode) func() {
+		produce(s)
+		fetch(s)
 		return func() { fetch(s) }
 	})
 	timed("both at once", func(s *testNode) func() {

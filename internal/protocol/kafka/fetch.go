@@ -23,6 +23,10 @@ const (
 	maxFetched = 8 << 20
 	// smallFetch is the bound while memory is short.
 	smallFetch = 256 << 10
+	// largeBatch is a size from which a block has few batches.
+	largeBatch = 128 << 10
+	// prefetchedFetches is how many fetches ahead of a client that is catching up the disk is read.
+	prefetchedFetches = 4
 	// maxWait bounds a long poll.
 	maxWait = 30 * time.Second
 
@@ -244,17 +248,23 @@ func (f *fetch) read(p *partitionFetch) error {
 	p.Limit, p.AtLeastOne = min(allowance, before+f.room), f.bytes == 0
 	if p.Limit <= before && !p.AtLeastOne {
 		p.bounds, err = p.shard.Bounds(p.stream)
-		p.cutShort = p.Next != p.bounds.Next
+		p.cutShort = p.Next != visibleEnd(p.bounds, f.session.isolation)
 		return err
 	}
-	read, fitted, fault := p.shard.Read, true, error(nil)
+	read, fitted, full, fault := p.shard.Read, true, false, error(nil)
 	if f.session.isolation == readCommitted {
 		read = p.shard.ReadCommitted
 	}
 	p.bounds, err = read(p.stream, p.Next, func(offset uint64, m message.Stored) bool {
 		fitted, fault = p.Add(offset, m)
-		return fitted
+		// After a large batch that leaves no room for its like, the next would most likely be read from disk for nothing.
+		full = len(m) >= largeBatch && p.Len()+len(m) > p.Limit
+		return fitted && !full
 	})
+	fitted = fitted && (!full || p.Next >= visibleEnd(p.bounds, f.session.isolation))
+	if !fitted && p.Len() > before {
+		p.shard.Prefetch(p.stream, p.Next, min(prefetchedFetches*p.Len(), maxFetched))
+	}
 	f.bytes, f.room, p.cutShort = f.bytes+p.Len()-before, f.room-(p.Len()-before), !fitted
 	if !fitted && p.Limit < allowance {
 		f.room = 0 // which spares the other partitions a read for nothing

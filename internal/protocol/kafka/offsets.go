@@ -18,6 +18,14 @@ const (
 // readCommitted is the isolation level of a client that is to see nothing of open or aborted transactions.
 const readCommitted = 1
 
+// visibleEnd is where a partition ends for a client at an isolation level.
+func visibleEnd(bounds shard.Bounds, isolation int8) uint64 {
+	if isolation == readCommitted {
+		return bounds.Stable
+	}
+	return bounds.Next
+}
+
 func (c *connection) listOffsets(r *kmsg.ListOffsetsRequest, reply *kmsg.ListOffsetsResponse) {
 	confirm := c.leadershipChecker()
 	for _, wanted := range r.Topics {
@@ -46,10 +54,7 @@ func (c *connection) listOffsets(r *kmsg.ListOffsetsRequest, reply *kmsg.ListOff
 // offsetAt returns -1 for an offset or a timestamp that does not exist.
 func offsetAt(s *shard.Shard, stream uint64, time int64, isolation int8) (offset, stamp int64, _ error) {
 	bounds, err := s.Bounds(stream)
-	end := bounds.Next
-	if isolation == readCommitted {
-		end = bounds.Stable
-	}
+	end := visibleEnd(bounds, isolation)
 	switch {
 	case err != nil || time < earliestLocal:
 		return -1, -1, err

@@ -133,9 +133,14 @@ func (q *Queue) isReady(position uint64, item *Item) bool {
 }
 
 // Run reads the messages, and needs no lock. If it fails, check Outdated.
-func (l *Peek) Run() error {
+func (l *Peek) Run() error { return l.run(l.load.store.dir.Read) }
+
+// RunBriefly is Run for a caller that keeps no message past Close, not even a large one.
+func (l *Peek) RunBriefly() error { return l.run(l.load.store.dir.ReadBriefly) }
+
+func (l *Peek) run(read func(pack.Location, pack.Span) (*pack.Block, error)) error {
 	if l.load.at != (pack.Location{}) {
-		l.load.Run()
+		l.load.block, l.load.err = read(l.load.at, l.load.span)
 		if l.load.err != nil {
 			return l.load.err
 		}

@@ -70,7 +70,7 @@ func (s *Shard) read(id, offset uint64, committed bool, visit func(offset uint64
 		at, aborted := l.locate(offset), l.owner.aborted // which goes with the block as it is now
 		peek := l.PlanPeek(backlog.Range{From: at.Position, To: math.MaxUint64}, false)
 		s.unlock()
-		err := peek.Run()
+		err := peek.RunBriefly()
 		for i := 0; err == nil && more && i < len(peek.Items) && at.Offset < end; i++ {
 			m := message.Stored(peek.Items[i].Message)
 			next := at.After(kafkabatch.Span(m))
@@ -107,6 +107,29 @@ func (l *lane) locate(offset uint64) backlog.Place {
 		at = next
 	}
 	return at
+}
+
+// maxPrefetches is how many of a shard's prefetches may be under way.
+const maxPrefetches = 8
+
+// Prefetch says that a reader will soon want about so many bytes of a stream from an offset on, so that the disk works while the
+// reader does. It does not wait.
+func (s *Shard) Prefetch(id, offset uint64, bytes int) {
+	s.lock()
+	defer s.unlock()
+	l, err := s.stream(id)
+	if err != nil || s.closed || s.prefetches == maxPrefetches {
+		return
+	}
+	if prefetch := l.PlanPrefetch(l.Seek(offset).Position, bytes); prefetch != nil {
+		s.prefetches++
+		s.blockReaders.Go(func() {
+			prefetch.Run()
+			s.lock()
+			defer s.unlock()
+			s.prefetches--
+		})
+	}
 }
 
 // Pulled adds to a stream's statistics n messages that were sent to a reader.

@@ -79,6 +79,7 @@ type Shard struct {
 	applied        raftgroup.EntryID
 	saved          raftgroup.EntryID // where the last checkpoint was taken
 	consumerSeq    uint64            // the last Consumer.seq given out
+	prefetches     int               // under way
 	chargedDirty   int               // the unflushed bytes that the budget has been told of
 
 	retiredPosition uint64 // see retire

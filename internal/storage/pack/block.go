@@ -20,11 +20,12 @@ type Shared struct {
 // Block is a run of messages in memory, indexed from zero. Some indexes may be holes. Its Memory depends only on what
 // it holds, never on what its recycled buffers held before; the cache relies on that.
 type Block struct {
-	data   []byte // from the buffer pool
-	slots  []byte // likewise: one for each index
-	shared []*Shared
-	base   int    // the index of the first slot
-	unused uint64 // see Writer.AddUnused
+	data     []byte // from the buffer pool
+	slots    []byte // likewise: one for each index
+	shared   []*Shared
+	borrowed [][]byte // from the buffer pool, for the shared messages of Dir.ReadBriefly
+	base     int      // the index of the first slot
+	unused   uint64   // see Writer.AddUnused
 }
 
 // A slot is a range of data, an index into shared, or, when zero, a hole.
@@ -49,8 +50,17 @@ func NewBlock(size int) *Block {
 func (b *Block) Recycle() {
 	pool.Put(b.data)
 	pool.Put(b.slots)
+	for _, buffer := range b.borrowed {
+		pool.Put(buffer)
+	}
 	*b = Block{}
 	blocks.Put(b)
+}
+
+func (b *Block) borrow(size int) []byte {
+	buffer := pool.Get(size)
+	b.borrowed = append(b.borrowed, buffer)
+	return buffer
 }
 
 // grow swaps a pooled buffer for one with room for more bytes. The pool rounds up to a power of two.

@@ -9,7 +9,21 @@ import (
 )
 
 // Read loads the block at a location, with its shared messages.
-func (d *Dir) Read(at Location, span Span) (*Block, error) {
+func (d *Dir) Read(at Location, span Span) (*Block, error) { return d.read(at, span, false) }
+
+// ReadBriefly is Read for a caller that keeps none of the block's messages past Recycle, not even the shared ones. Those then
+// come from the buffer pool too.
+func (d *Dir) ReadBriefly(at Location, span Span) (*Block, error) { return d.read(at, span, true) }
+
+// Prefetch says that a range of a pack will soon be read.
+func (d *Dir) Prefetch(at Location) {
+	if file, err := d.acquire(at.Pack); err == nil { // the read tells of any fault
+		file.Prefetch(at.Offset, int64(at.Length))
+		d.release(file)
+	}
+}
+
+func (d *Dir) read(at Location, span Span, briefly bool) (*Block, error) {
 	file, err := d.acquire(at.Pack)
 	if err != nil {
 		return nil, err
@@ -17,14 +31,14 @@ func (d *Dir) Read(at Location, span Span) (*Block, error) {
 	defer d.release(file)
 
 	b := NewBlock(at.Length)
-	if err := d.readBlock(file, b, at, span); err != nil {
+	if err := d.readBlock(file, b, at, span, briefly); err != nil {
 		b.Recycle()
 		return nil, err
 	}
 	return b, nil
 }
 
-func (d *Dir) readBlock(file io.ReaderAt, b *Block, at Location, span Span) error {
+func (d *Dir) readBlock(file io.ReaderAt, b *Block, at Location, span Span, briefly bool) error {
 	piece := b.data[:at.Length]
 	if err := d.readAt(file, piece, at); err != nil {
 		return err
@@ -37,7 +51,10 @@ func (d *Dir) readBlock(file io.ReaderAt, b *Block, at Location, span Span) erro
 	if b.decode(at, span) != nil {
 		return d.damage(at, "a block is not the one that the manifest describes")
 	}
-	if len(b.shared) == 1 && b.shared[0].origin.Length >= reuseFrom {
+	buffer := newBuffer
+	if briefly {
+		buffer = b.borrow
+	} else if len(b.shared) == 1 && b.shared[0].origin.Length >= reuseFrom {
 		return d.readLarge(file, &b.shared[0])
 	}
 	// Shared messages were written in their queue's order, so one read mostly brings them all.
@@ -46,7 +63,7 @@ func (d *Dir) readBlock(file io.ReaderAt, b *Block, at Location, span Span) erro
 		for run < len(rest) && rest[run].origin.Offset == rest[run-1].origin.end() {
 			run++
 		}
-		if err := d.readShared(file, rest[:run]); err != nil {
+		if err := d.readShared(file, rest[:run], buffer); err != nil {
 			return err
 		}
 		rest = rest[run:]
@@ -70,7 +87,7 @@ func (d *Dir) readLarge(file io.ReaderAt, message **Shared) error {
 	if (*message).Data != nil {
 		return nil
 	}
-	if err := d.readShared(file, []*Shared{*message}); err != nil {
+	if err := d.readShared(file, []*Shared{*message}, newBuffer); err != nil {
 		return err
 	}
 	d.mu.Lock()
@@ -80,9 +97,11 @@ func (d *Dir) readLarge(file io.ReaderAt, message **Shared) error {
 	return nil
 }
 
-func (d *Dir) readShared(file io.ReaderAt, run []*Shared) error {
+func newBuffer(size int) []byte { return make([]byte, size) }
+
+func (d *Dir) readShared(file io.ReaderAt, run []*Shared, buffer func(size int) []byte) error {
 	start := run[0].origin
-	pieces := make([]byte, run[len(run)-1].origin.end()-start.Offset)
+	pieces := buffer(int(run[len(run)-1].origin.end() - start.Offset))
 	if err := d.readAt(file, pieces, start); err != nil {
 		return err
 	}

@@ -11,3 +11,6 @@ func blockSize(stat *unix.Statfs_t) int64 { return int64(stat.Bsize) }
 func (f *osFile) syncData() error { return f.File.Sync() }
 
 func (f *osFile) Allocate(size int64) error { return f.fillZeros(size) }
+
+// Prefetch leaves reading ahead to the kernel, since macOS has no posix_fadvise.
+func (*osFile) Prefetch(int64, int64) {}

@@ -28,6 +28,13 @@ func (f *osFile) Allocate(size int64) error {
 	return nil
 }
 
+func (f *osFile) Prefetch(offset, length int64) {
+	const step = 256 << 10 // the kernel cuts advice down to the device's largest request
+	for end := offset + length; offset < end; offset += step {
+		_ = f.call(func(fd int) error { return unix.Fadvise(fd, offset, min(step, end-offset), unix.FADV_WILLNEED) }) // the read tells of any fault
+	}
+}
+
 // call makes a system call on the file, again if a signal interrupts it. Control keeps a
 // concurrent Close from handing the descriptor to another file meanwhile.
 func (f *osFile) call(syscall func(fd int) error) error {

@@ -41,6 +41,8 @@ type File interface {
 	io.ReaderAt
 	io.WriterAt
 	io.Closer
+	// Prefetch says that some bytes will soon be read. It may start to read them, and does not wait for that.
+	Prefetch(offset, length int64)
 	// Sync makes the file's bytes and size durable.
 	Sync() error
 	// Size is the file's length.

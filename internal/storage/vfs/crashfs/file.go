@@ -114,6 +114,8 @@ func (f *file) Allocate(size int64) error {
 	})
 }
 
+func (*file) Prefetch(int64, int64) {}
+
 func (f *file) Truncate(size int64) error {
 	return f.do(Write, func() error {
 		if size < 0 || size > f.node.size() {
