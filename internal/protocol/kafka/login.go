@@ -29,6 +29,8 @@ var errLoginNeeded = errors.New("the client gave no credentials: have it log in 
 
 // login is how far a client has come in logging in.
 type login struct {
+	guestCheckedAt uint64 // the catalog's version at which guest last had the default password, which takes a hash to tell
+
 	exchange  *auth.Exchange // nil until a mechanism is chosen
 	bare      bool           // it sends its responses outside any request, as before Kafka 1.0
 	anonymous bool           // it has given no credentials
@@ -52,7 +54,15 @@ func (c *connection) certificate() *x509.Certificate {
 
 // isLoginNeeded reports that a client which came in without credentials can no longer do so.
 func (c *connection) isLoginNeeded() bool {
-	return c.anonymous && c.server.options.AnonymousUser == "" && !c.broker.Catalog().HasPublicPassword(auth.Guest)
+	version := c.broker.Catalog().Version()
+	if !c.anonymous || c.server.options.AnonymousUser != "" || version == c.guestCheckedAt {
+		return false
+	}
+	if !c.broker.Catalog().HasPublicPassword(auth.Guest) {
+		return true
+	}
+	c.guestCheckedAt = version
+	return false
 }
 
 func (c *connection) mayReadAll(topics []string) bool {
