@@ -57,7 +57,10 @@ func (f *fetch) changedPartitions() (changed []*sessionPartition) {
 // describe puts some partitions in the response, and returns how many records they have.
 func (f *fetch) describe(partitions []*sessionPartition) (records int) {
 	var brokers *brokerList
-	f.response.partitions = make([]fetchedPartition, len(partitions))
+	if len(f.session.replies) != len(partitions) {
+		f.session.replies = make([]fetchedPartition, len(partitions))
+	}
+	f.response.partitions = f.session.replies
 	for i, partition := range partitions {
 		reply, p := &f.response.partitions[i], partition.part
 		switch {
@@ -237,6 +240,7 @@ func (r *fetchResponse) release() {
 			p.Release()
 		}
 	}
+	clear(r.partitions) // the session uses them again
 	for _, reservation := range r.reservations {
 		reservation.Release()
 	}

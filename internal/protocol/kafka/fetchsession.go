@@ -11,7 +11,7 @@ import (
 // About how much memory a session takes for each topic, beside its name, and for each partition, with the shard's part.
 const (
 	sessionTopicBytes     = 384
-	sessionPartitionBytes = 256
+	sessionPartitionBytes = 320
 )
 
 // A fetchSession is the partitions that a connection reads, kept from one fetch to the next. Each is either due to be
@@ -34,6 +34,10 @@ type fetchSession struct {
 	// due is in the order of reading. A partition that has given records goes to its end, so that none is starved.
 	due     []*sessionPartition
 	watcher *shard.Watcher
+
+	// These are used again by each full fetch, which would otherwise leave garbage for every partition.
+	listed  []*sessionPartition
+	replies []fetchedPartition
 
 	cacheEntry
 }
@@ -73,13 +77,14 @@ func newFetchSession() *fetchSession {
 // replace makes the session's partitions those of a full fetch, which it returns in the order of the request.
 func (s *fetchSession) replace(r *kmsg.FetchRequest, find func(topicKey) topic) []*sessionPartition {
 	s.fullFetches++
-	listed := make([]*sessionPartition, 0, s.partitions)
+	listed := s.listed[:0]
 	s.update(r, find, func(p *sessionPartition) {
 		if p.listedIn != s.fullFetches {
 			p.listedIn, listed = s.fullFetches, append(listed, p)
 		}
 	})
 	if len(listed) < s.partitions {
+		listed = slices.Clone(listed) // which gives up the room of those that go
 		s.each(func(p *sessionPartition) {
 			if p.listedIn != s.fullFetches {
 				s.remove(p)
@@ -94,11 +99,13 @@ func (s *fetchSession) replace(r *kmsg.FetchRequest, find func(topicKey) topic) 
 			s.due = append(s.due, p)
 		}
 	}
+	s.listed = listed
 	return listed
 }
 
 // amend applies the changes that an incremental fetch names.
 func (s *fetchSession) amend(r *kmsg.FetchRequest, find func(topicKey) topic) {
+	s.listed = nil
 	s.update(r, find, func(*sessionPartition) {})
 	for _, forgotten := range r.ForgottenTopics {
 		t := s.topics[topicKey{forgotten.Topic, forgotten.TopicID}]
@@ -160,7 +167,7 @@ func (s *fetchSession) remove(p *sessionPartition) {
 // close stops the watches, and frees the session's memory even though a connection may still point to it.
 func (s *fetchSession) close() {
 	s.each(func(p *sessionPartition) { p.watch.Stop() })
-	s.topics, s.due, s.watcher = nil, nil, nil
+	s.topics, s.due, s.watcher, s.listed, s.replies = nil, nil, nil, nil, nil
 }
 
 func (s *fetchSession) each(visit func(*sessionPartition)) {
