@@ -89,20 +89,20 @@ func TestEveryRequestHasTheSameLeaderEpoch(t *testing.T) {
 
 func epochsRiseAsPartitionsMoveAndNodesFail(t *testing.T) {
 	f := &testCluster{testNode: start(t), net: simnet.New(1)}
-	f.topic("t", 3)
-	last := f.partitionsOf("t")
+	f.topic("moving", 3)
+	last := f.partitionsOf("moving")
 	f.stop()
 	f.enrol(f.testNode)
 	f.open()
 	f.nodes = append(f.nodes, f.testNode)
-	load, consumer := f.load("t", 3), f.client(eager(kgo.ConsumeTopics("t"))...)
+	load, consumer := f.load("moving", 3), f.client(eager(kgo.ConsumeTopics("moving"))...)
 	load.advance()
 	// rises waits until a node has news of some partition's leader, and wants its epoch to be higher for that.
 	rises := func(s *testNode, when string) {
 		t.Helper()
 		var now []kmsg.MetadataResponseTopicPartition
 		f.await("there are other leaders "+when, func() bool {
-			now = s.partitionsOf("t")
+			now = s.partitionsOf("moving")
 			return !slices.ContainsFunc(now, func(p kmsg.MetadataResponseTopicPartition) bool { return p.ErrorCode != 0 }) &&
 				!slices.EqualFunc(now, last, func(a, b kmsg.MetadataResponseTopicPartition) bool { return a.Leader == b.Leader })
 		})
@@ -116,26 +116,26 @@ func epochsRiseAsPartitionsMoveAndNodesFail(t *testing.T) {
 	f.grow(t)
 	must(t, consumer.UpdateSeedBrokers(f.nodes[1].kafka, f.nodes[2].kafka))
 	for _, to := range []int32{1, 2} { // the first shard's terms get ahead of those that its partitions will move to
-		must(t, f.broker.Cluster().Drain(f.ctx, hostOf(f.leaders("t")[0]), quietly))
+		must(t, f.broker.Cluster().Drain(f.ctx, hostOf(f.leaders("moving")[0]), quietly))
 		must(t, f.broker.Cluster().Resume(f.ctx, hostOf(last[0].Leader), quietly))
 		rises(f.nodes[to], "after a drain")
 	}
-	f.spread("t", 0, 1, 2)
+	f.spread("moving", 0, 1, 2)
 	rises(f.testNode, "after a rebalance")
 	load.advance()
 
-	stopped := f.leaders("t")[0]
+	stopped := f.leaders("moving")[0]
 	f.nodes[stopped].stop()
 	s := f.other(stopped)
 	rises(s, "after a stop")
 	load.advance()
 	load.finish(consumer) // which fails if it has been told of a cut
 
-	r := fetchRequest("t", 0)
-	r.Version, r.Topics[0].TopicID = fetchHints, s.metadata("t").Topics[0].TopicID
+	r := fetchRequest("moving", 0)
+	r.Version, r.Topics[0].TopicID = fetchHints, s.metadata("moving").Topics[0].TopicID
 	r.Topics[0].Partitions[0].CurrentLeaderEpoch = 1
 	f.await("each node names the new leader", func() bool {
-		now := s.partitionsOf("t")[0]
+		now := s.partitionsOf("moving")[0]
 		return !slices.ContainsFunc([]*testNode{s, f.other(stopped + 1)}, func(asked *testNode) bool {
 			l := asked.dial()
 			defer l.Close()
@@ -145,7 +145,7 @@ func epochsRiseAsPartitionsMoveAndNodesFail(t *testing.T) {
 				fmt.Sprint(response.Brokers[0].Host, ":", response.Brokers[0].Port) != f.nodes[now.Leader].kafka
 		})
 	})
-	for n, p := range s.restored().partitionsOf("t") {
+	for n, p := range s.restored().partitionsOf("moving") {
 		if p.LeaderEpoch <= last[n].LeaderEpoch {
 			t.Errorf("partition %d has the epoch %d, and %d after a restore", n, last[n].LeaderEpoch, p.LeaderEpoch)
 		}

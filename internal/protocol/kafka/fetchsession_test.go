@@ -194,14 +194,14 @@ func TestNoPartitionOfASessionIsStarved(t *testing.T) {
 
 func TestASessionLearnsThatRetentionHasMovedTheStart(t *testing.T) {
 	s := start(t)
-	_, err := s.admin().CreateTopic(s.ctx, 1, 1, map[string]*string{"retention.ms": new("1000")}, "t")
+	_, err := s.admin().CreateTopic(s.ctx, 1, 1, map[string]*string{"retention.ms": new("1000")}, "brief")
 	must(t, err)
-	s.dial().produceTo("t", 0, "a")
+	s.dial().produceTo("brief", 0, "a")
 	c := &sessionClient{rawClient: s.dial()}
-	c.next(at("t", 0, 1), "t0[]")
+	c.next(at("brief", 0, 1), "brief0[]")
 	var first int64
 	s.await("it is told of the new start", func() bool {
-		r := at("t")
+		r := at("brief")
 		c.begin(r)
 		for _, topic := range c.end(r).Topics {
 			first = topic.Partitions[0].LogStartOffset
