@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
+
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -117,10 +119,12 @@ func TestTheConfigsDelayCompaction(t *testing.T) {
 	}
 }
 
-// The test's map holds 6,000 keys. A consumer is at work in the stream throughout.
-func TestMoreKeysThanFitAreCompactedInPasses(t *testing.T) {
+// With so little memory, an index takes 16,000 records. A consumer is at work in the stream throughout.
+func TestMoreKeysThanFitInMemoryAreCompacted(t *testing.T) {
 	const keys = 20_000
-	s := start(t)
+	sizes := small
+	sizes.Flush = 4 << 10
+	s := startOn(t, crashfs.New(), "/data", sizes)
 	s.compactedTopic("t", 1, "segment.ms", "3600000")
 	var pairs []string
 	for n := range 2 * keys {

@@ -14,7 +14,7 @@ type Budget struct {
 	dirty       gauge         // in queues, and in no pack
 	uncommitted gauge         // on their way to the log
 	packed      atomic.Int64  // the bytes of the packs written since the start, less those removed
-	cleaning    atomic.Bool   // some shard's cleaner has a map of keys
+	cleaning    atomic.Bool   // some shard's cleaner is in a pass
 	crowded     chan struct{} // see unsorted.go
 	crowding    sync.Once
 	pressure    chan struct{}
