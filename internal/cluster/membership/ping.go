@@ -18,3 +18,9 @@ func (n *Node) Hangs(ctx context.Context, node uint64) bool {
 	_, err := peernet.Call[bool](ctx, n.mesh, node, pingMethod, true)
 	return err != nil && !errors.Is(err, syscall.ECONNREFUSED)
 }
+
+// Refuses says whether a member refuses connections, as it does when its process has ended.
+func (n *Node) Refuses(ctx context.Context, node uint64) bool {
+	_, err := peernet.Call[bool](ctx, n.mesh, node, pingMethod, true)
+	return errors.Is(err, syscall.ECONNREFUSED)
+}

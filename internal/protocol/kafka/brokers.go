@@ -94,7 +94,8 @@ func (c *connection) listBrokers() *brokerList {
 		if m.ID == node.ID() { // its own report may not have come back yet
 			own, _ := c.server.announced.Load(named)
 			address, _ = own.(string)
-		} else if seen.Stopped || seen.Maintenance || seen.Silence >= listedFor || seen.Attributes[vhostAttribute] != c.server.options.Vhost {
+		} else if seen.Stopped || seen.Maintenance || seen.Silence >= listedFor || c.server.hasEnded(m.ID) ||
+			seen.Attributes[vhostAttribute] != c.server.options.Vhost {
 			continue
 		}
 		host, port, err := net.SplitHostPort(address)

@@ -2,7 +2,12 @@ package kafka
 
 import (
 	"cmp"
+	"context"
 	"encoding/binary"
+	"errors"
+	"time"
+
+	"github.com/usagi-mq/usagi/internal/base/clock"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -48,8 +53,24 @@ func (s *Server) coordinates(group string) error {
 	return err
 }
 
+// electionWait is how long a client that looks for a coordinator waits for one to be elected. That is sooner than its own
+// backoff would find it, and uses none of its retries.
+const electionWait = 3 * time.Second
+
+// awaitCoordinator returns the brokers once one of them is a key's coordinator, or after electionWait.
+func (c *connection) awaitCoordinator(kind int8, key string) *brokerList {
+	ctx, cancel := context.WithTimeout(c.hungUp, electionWait)
+	defer cancel()
+	for {
+		brokers := c.listBrokers()
+		if _, err := brokers.coordinator(kind, key); !errors.Is(err, kerr.CoordinatorNotAvailable) || !clock.Pause(ctx, 20*time.Millisecond) {
+			return brokers
+		}
+	}
+}
+
 func (c *connection) findCoordinator(r *kmsg.FindCoordinatorRequest, reply *kmsg.FindCoordinatorResponse) {
-	brokers := c.listBrokers()
+	brokers := c.awaitCoordinator(r.CoordinatorType, cmp.Or(r.CoordinatorKey, cmp.Or(r.CoordinatorKeys...)))
 	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
 		found, err := brokers.coordinator(r.CoordinatorType, key)
 		code, text := codeAndText(err)

@@ -49,6 +49,7 @@ type Server struct {
 	// In a cluster.
 	hung       hungNodes
 	announced  sync.Map // this node's addresses, by the name of the attribute
+	ended      sync.Map // the members that refuse connections
 	listening  atomic.Bool
 	warnings   rate.Sometimes
 	reviewer   sync.WaitGroup
@@ -71,6 +72,7 @@ func NewServer(b *broker.Broker, options Options) *Server {
 	} else {
 		s.reviewer.Go(func() { s.keepReviewingGroups(ctx) })
 		s.reviewer.Go(func() { s.watchForHungNodes(ctx) })
+		s.reviewer.Go(func() { s.watchForEndedNodes(ctx) })
 	}
 	return s
 }
