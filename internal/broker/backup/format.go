@@ -21,7 +21,7 @@ const (
 	kindEnd
 )
 
-var format = record.Format{Magic: "usagibak", Version: 3}
+var format = record.Format{Magic: "usagibak", Version: 4}
 
 const (
 	pieceSize = 256 << 10

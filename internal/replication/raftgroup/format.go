@@ -23,7 +23,7 @@ const (
 
 // The tail file, which is named "carry", is a file header, such records, each behind its length, and a CRC-32C of all
 // before.
-var tailFormat = record.Format{Magic: "usagicar", Version: 3}
+var tailFormat = record.Format{Magic: "usagicar", Version: 4}
 
 func appendReset(b []byte, group, index uint64) []byte {
 	return record.AppendUints(b, group, kindReset, index)
@@ -68,7 +68,7 @@ type manifest struct {
 	state   []byte
 }
 
-var manifestFormat = record.Format{Magic: "usagiman", Version: 3}
+var manifestFormat = record.Format{Magic: "usagiman", Version: 4}
 
 func (m *manifest) encode() []byte {
 	members := m.members.Voters

@@ -37,7 +37,7 @@ func fileNumbers(names []string, suffix string) []uint64 {
 }
 
 var (
-	format = record.Format{Magic: "usagiwal", Version: 3}
+	format = record.Format{Magic: "usagiwal", Version: 4}
 	le     = binary.LittleEndian
 )
 
