@@ -33,8 +33,8 @@ func (c *Client) Publish(batch *Batch, m *message.Message, properties *message.P
 		return false, err
 	}
 	if c.router.Pinned() {
-		properties.Headers = properties.Headers.Without(message.KafkaPartition)
 		m.Properties = message.WithoutHeader(m.Properties, message.KafkaPartition)
+		properties.Headers = message.Headers(m.Properties)
 	}
 	if batch.time == 0 || batch.Transaction || c.publisher == 0 {
 		if batch.time == 0 {

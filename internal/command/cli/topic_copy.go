@@ -6,11 +6,13 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/usagi-mq/usagi/internal/broker/definitions"
 	"github.com/usagi-mq/usagi/internal/command/nodeclient"
+	"github.com/usagi-mq/usagi/internal/format/apitypes"
 )
 
 type topicCopyFlags struct {
@@ -51,12 +53,14 @@ func (f *topicCopyFlags) run(cmd *cobra.Command, args []string) error {
 		}
 	}
 	name := cmp.Or(f.shovel, copied)
-	path := nodeclient.Path("parameters", definitions.ShovelComponent, f.vhost, name)
-	if err := f.call(cmd, nodeclient.Request{Method: http.MethodGet, Path: path}, nil); err == nil {
-		return fmt.Errorf("there is a shovel %q already: delete it with 'usagi ctl delete_shovel', or give this one another name with --shovel", name)
-	} else if nodeclient.StatusOf(err) != http.StatusNotFound {
+	var shovels []apitypes.ShovelInfo
+	if err := f.call(cmd, nodeclient.Request{Method: http.MethodGet, Path: nodeclient.Path("shovels", f.vhost)}, &shovels); err != nil {
 		return err
 	}
+	if slices.ContainsFunc(shovels, func(s apitypes.ShovelInfo) bool { return s.Name == name }) {
+		return fmt.Errorf("there is a shovel %q already: delete it with 'usagi ctl delete_shovel', or give this one another name with --shovel", name)
+	}
+	path := nodeclient.Path("parameters", definitions.ShovelComponent, f.vhost, name)
 	define := nodeclient.Request{Method: http.MethodPut, Path: path, Body: map[string]any{"value": value}}
 	return f.change(cmd, define, "Started the shovel %s. 'usagi ctl shovel_status' says how it is doing.", name)
 }

@@ -310,6 +310,12 @@ func TestWhatCannotComeFromKafkaIsReported(t *testing.T) {
 	says(t, report.Problems, "a queue has the name 'taken-0'", "still have members at the source", "group 'running'")
 	copied.isCopyOf(from, 3)
 
+	var once sync.Once
+	report = to.runKafka(from, func(o *KafkaOptions) {
+		o.Progress = func(Progress) { once.Do(func() { from.create("late", 1) }) }
+	})
+	says(t, report.Problems, "They are new", "topic 'late'")
+
 	says(t, to.runKafka(copied).Problems, "the source is this usagi itself")
 	copied.isCopyOf(from, 3)
 	_, err := to.tryKafka(t.Context(), from, func(o *KafkaOptions) { o.Topics = []string{"typo"} })

@@ -72,7 +72,8 @@ func Cut(batches []byte) (first Batch, rest []byte, _ error) {
 		return nil, nil, ErrCutShort
 	}
 	size := leaderEpochAt + int(be.Uint32(batches[lengthAt:]))
-	switch first, rest = batches[:size:size], batches[size:]; {
+	first, rest = batches[:size:size], batches[size:]
+	switch {
 	case size > magicAt && first.IsLegacy():
 	case size < headerSize || first[magicAt] != magic || be.Uint64(first) > MaxOffset || int32(be.Uint32(first[lastDeltaAt:])) < 0:
 		return nil, nil, refuse(kerr.CorruptMessage, "the batch has a malformed header")

@@ -226,6 +226,17 @@ func TestAShovelIsAddedEditedAndDeleted(t *testing.T) {
 	v.comesToSay("delete-shovel?name=in", "discards no message").submit().says("Deleted")
 }
 
+func TestATopicsShovelIsAddedAndEdited(t *testing.T) {
+	s := start(t)
+	s.api(`POST usagi/topics/%2F/t {"partitions":2}`)
+	v := s.logIn("guest")
+	form := v.get("shovels").follow("Add a shovel")
+	form.submit("name", "s", "src-kind", "topic", "src-name", "t", "dest-kind", "topic").is(400).says("is the source itself")
+	form.submit("name", "s", "src-kind", "topic", "src-name", "t", "dest-kind", "topic", "dest-name", "copy").submit().says("Saved the shovel")
+	v.comesToSay("shovels", "topic copy amqp:///%2F 0 ")
+	v.get("shovels").follow("Edit").submit("dest-name", "other").says(`dest-topic: "copy"`).omits("src-topic:").submit().says("Saved")
+}
+
 func TestAConfirmationCoversOnlyTheQueuesAndNumbersThatWereShown(t *testing.T) {
 	s := start(t)
 	s.api("PUT queues/%2F/w1 {}", "PUT queues/%2F/w2 {}")
