@@ -3,6 +3,8 @@ package migrate
 import (
 	"context"
 	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // countLeft looks at the source once more, and says what stands between the copy and a cut-over.
@@ -41,7 +43,7 @@ func (m *kafkaMigration) countLeft(ctx context.Context) error {
 }
 
 func (m *kafkaMigration) findNewTopics(ctx context.Context) error {
-	now, err := m.source.admin.ListTopics(ctx)
+	now, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, m.source) // which kadm would answer from a cache
 	if err != nil {
 		return sourceError(ctx, "list its topics", err)
 	}
@@ -49,9 +51,12 @@ func (m *kafkaMigration) findNewTopics(ctx context.Context) error {
 	for _, t := range m.topics {
 		known[t.name] = len(t.partitions)
 	}
-	for name, t := range now {
-		if partitions, listed := known[name]; len(t.Partitions) > partitions && (listed || len(m.Topics) == 0) {
-			m.problems.add("They are new, or have got more partitions during the run", fmt.Sprintf("topic '%s'", name))
+	for _, t := range now.Topics {
+		if t.Topic == nil || t.IsInternal {
+			continue
+		}
+		if partitions, listed := known[*t.Topic]; len(t.Partitions) > partitions && (listed || len(m.Topics) == 0) {
+			m.problems.add("They are new, or have got more partitions during the run", fmt.Sprintf("topic '%s'", *t.Topic))
 		}
 	}
 	return nil

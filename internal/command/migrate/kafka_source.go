@@ -43,7 +43,10 @@ func (s KafkaSource) connect(wait time.Duration) (*kafkaClient, error) {
 	if len(brokers) == 0 || strings.ContainsAny(s.Brokers, "@/") { // it is not quoted, since it may have a password
 		return nil, errors.New("--from-kafka must be HOST:PORT, or several with commas between them. For a login and TLS see --from-user and --from-tls")
 	}
-	options := []kgo.Opt{kgo.SeedBrokers(brokers...), kgo.ClientID("usagi-migrate"), kgo.DisableClientMetrics(), kgo.RetryTimeout(max(wait, time.Second))}
+	options := []kgo.Opt{
+		kgo.SeedBrokers(brokers...), kgo.ClientID("usagi-migrate"), kgo.DisableClientMetrics(), kgo.RetryTimeout(max(wait, time.Second)),
+		kgo.MetadataMinAge(retryEvery / 2), // so that each round learns of new leaders
+	}
 	if s.User != "" || s.Mechanism != "" {
 		mechanism, err := s.mechanism()
 		if err != nil {
