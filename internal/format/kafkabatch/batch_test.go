@@ -3,6 +3,7 @@ package kafkabatch
 import (
 	"bytes"
 	"errors"
+	"maps"
 	"math"
 	"testing"
 
@@ -101,5 +102,30 @@ func FuzzCheck(f *testing.F) {
 				t.Fatalf("in format %d they cannot be read back: %v", version, err)
 			}
 		}
+		siftsAnyRecords(t, stored, uint64(batch.checksum()))
 	})
+}
+
+// siftsAnyRecords keeps the records whose bits are set, and wants just those, unchanged and at their offsets.
+func siftsAnyRecords(t *testing.T, stored message.Stored, bits uint64) {
+	records := func(m message.Stored) map[uint64]string {
+		found := map[uint64]string{}
+		for u, more := (*Unpacker)(nil), m != nil; more; more = u.Next() {
+			if u == nil {
+				u, _ = Unpack(m, true)
+			}
+			found[u.Delta()] = string(u.Message(math.MaxInt))
+		}
+		return found
+	}
+	keeps := func(delta uint64) bool { return bits>>(delta%32)&1 == 1 }
+	want := records(stored)
+	maps.DeleteFunc(want, func(delta uint64, _ string) bool { return !keeps(delta) })
+	left, _, err := new(Sieve).Sift(stored, func(delta uint64, _ []byte, _ bool) bool { return keeps(delta) })
+	if got := records(left); err != nil || !maps.Equal(got, want) {
+		t.Fatalf("%d records are left of %d that were to stay: %v", len(got), len(want), err)
+	}
+	if b := Of(stored); left != nil && (Span(left) != Span(stored) || Of(left).codec() != b.codec() || Of(left).checksum() != be.Uint32(Of(left)[checksumAt:])) {
+		t.Fatalf("the header %x has become %x", b[:headerSize], Of(left)[:headerSize])
+	}
 }

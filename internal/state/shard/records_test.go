@@ -55,6 +55,37 @@ func sampleLog() (log []byte) {
 	return record.AppendNumbers(log, kindDrop, 6)
 }
 
+// kafkaLog goes on from sampleLog with a transaction that has been aborted, one that is open, and a compaction.
+func kafkaLog() []byte {
+	ref := TransactionRef{Producer{ID: 9, Epoch: 1}, 2}
+	log := appendEnlistment(sampleLog(), 7, &enlistment{TransactionRef: ref, records: backlog.Range{From: 1, To: 2}})
+	log = appendEnd(log, Step{Stream: 7, TransactionRef: ref}, 3)
+	ref.Number++
+	log = appendEnlistment(log, 7, &enlistment{TransactionRef: ref, offsets: map[string]CommittedOffset{"g": {Stream: 7, Group: "g", Offset: 4}}})
+	log = appendTransaction(log, Transaction{Name: TransactionName{"/", "t"}, TransactionRef: ref, User: "u", Stage: Ongoing, Timeout: 5, Read: []uint64{7}})
+	return record.AppendNumbers(record.AppendNumbers(log, kindFirstOffset, 7, 1), kindClean, 7, 3, 0, 0, 6, 8)
+}
+
+func TestKafkasRecordsOnDiskDoNotChange(t *testing.T) {
+	s := newDurable(t, crashfs.New())
+	if err := s.Apply(raftgroup.Entry{Data: kafkaLog()}); err != nil {
+		t.Fatal(err)
+	}
+	const (
+		open   = "2506000000" + "070901030000" + "270e000000" + "070903" + "1106000000" + "070500016700"
+		logged = "2506000000" + "070901020102" + "2606000000" + "070901020003" + open +
+			"2912000000" + "012f" + "0174" + "0175" + "090103" + "0000" + "01" + "050000" + "00" + "0107" +
+			"22020000000701" + "2306000000" + "070300000608"
+		saved = "22020000000701" + open + "2806000000" + "0701" + "09010203" + "240c000000" + "07" + "030000" + "000000" + "000800" + "0306"
+	)
+	if got := hex.EncodeToString(kafkaLog()[len(sampleLog()):]); got != logged {
+		t.Errorf("the log has\n%s, want\n%s", got, logged)
+	}
+	if got := hex.EncodeToString(s.queues[7].appendOwnState(nil)); got != saved {
+		t.Errorf("a manifest has\n%s, want\n%s", got, saved)
+	}
+}
+
 func checkpoint(t testing.TB, s *Shard) (image []byte) {
 	if err := s.Checkpoint(func(_ raftgroup.EntryID, state []byte) error { image = state; return nil }); err != nil {
 		t.Fatal(err)
@@ -96,6 +127,7 @@ func TestTheRecordsOnDiskDoNotChange(t *testing.T) {
 // Whatever Apply accepts must make a state that can be saved and restored.
 func FuzzApply(f *testing.F) {
 	f.Add(sampleLog())
+	f.Add(kafkaLog())
 	f.Fuzz(func(t *testing.T, batch []byte) {
 		disk := crashfs.New()
 		s := newDurable(t, disk)
@@ -113,7 +145,7 @@ func FuzzApply(f *testing.F) {
 func FuzzRestore(f *testing.F) {
 	disk := crashfs.New()
 	s := newDurable(f, disk)
-	if err := s.Apply(raftgroup.Entry{EntryID: raftgroup.EntryID{Index: 2}, Data: sampleLog()}); err != nil {
+	if err := s.Apply(raftgroup.Entry{EntryID: raftgroup.EntryID{Index: 2}, Data: kafkaLog()}); err != nil {
 		f.Fatal(err)
 	}
 	f.Add(checkpoint(f, s))
@@ -124,6 +156,7 @@ func FuzzRestore(f *testing.F) {
 			return
 		}
 		s.Start(nil)
+		s.Tick() // which proposes the drop of an empty queue
 		for _, p := range s.Proposals(nil) {
 			if err := s.Apply(raftgroup.Entry{Data: p.Data, Context: p.Context}); err != nil {
 				t.Fatal(err)
