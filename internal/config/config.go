@@ -51,6 +51,8 @@ type Config struct {
 	TopicCreation TopicCreation
 	// MaxTransactionTimeout is for Kafka's producers. Zero stands for the default.
 	MaxTransactionTimeout time.Duration
+	// ConsumerSessionMillis is for the members of Kafka's consumer protocol. Zero stands for the default.
+	ConsumerSessionMillis int
 	Interceptors          Interceptors
 
 	TotalMemory                    int64

@@ -24,6 +24,7 @@ func TestTheManualListsTheKeys(t *testing.T) {
 		"../../docs/audit.md":              {auditKeys},
 		"../../docs/kafka-access.md":       {kafkaKeys},
 		"../../docs/kafka-transactions.md": {transactionKeys},
+		"../../docs/kafka-groups.md":       {groupKeys},
 		"../../docs/topics.md":             {topicCreationKeys},
 		"../../docs/cluster.md":            {clusterKeys, discoveryKeys},
 	} {

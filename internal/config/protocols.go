@@ -51,7 +51,7 @@ var (
 	Kafka = &Protocol{
 		Name: "Kafka", Listed: "kafka", ListedTLS: "kafka/ssl", Purpose: "Kafka", Connections: "Kafka",
 		Flag: "kafka", FlagHelp: "listen for Kafka's clients on `ADDR`, as host:port, or on several, as NAME://host:port,... (default none)",
-		keys: slices.Concat(kafkaKeys, topicCreationKeys, transactionKeys), listen: (*draft).listenKafka, namesListeners: true,
+		keys: slices.Concat(kafkaKeys, topicCreationKeys, transactionKeys, groupKeys), listen: (*draft).listenKafka, namesListeners: true,
 	}
 	Metrics = &Protocol{
 		Name: "metrics", Listed: "http/prometheus", ListedTLS: "https/prometheus", Purpose: "Prometheus exporter API over HTTP",

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/usagi-mq/usagi/internal/base/certname"
 	sockets "github.com/usagi-mq/usagi/internal/base/listener"
@@ -59,7 +60,8 @@ func kafkaOptions(settings config.Config, options Options) kafka.Options {
 		CertificateUser: common.CertificateUser, AnonymousUser: settings.Kafka.AnonymousUser,
 		Vhost:            cmp.Or(settings.Kafka.Vhost, settings.Seed.Vhost, broker.DefaultVhost),
 		AutoCreateTopics: !settings.TopicCreation.NotByUse, Partitions: settings.TopicCreation.Partitions,
-		MaxTransactionTimeout: settings.MaxTransactionTimeout,
+		MaxTransactionTimeout:  settings.MaxTransactionTimeout,
+		ConsumerSessionTimeout: time.Duration(settings.ConsumerSessionMillis) * time.Millisecond,
 	}
 }
 

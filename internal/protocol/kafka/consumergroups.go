@@ -55,6 +55,7 @@ func (c *connection) passOnHeartbeat(r *kmsg.ConsumerGroupHeartbeatRequest) (non
 		Identity: group.Identity{Member: r.MemberID, Instance: orEmpty(r.InstanceID)}, Epoch: r.MemberEpoch,
 		User: c.client.User(), Client: c.info.id, Host: c.memberHost(), Rack: r.RackID, Assignor: r.ServerAssignor,
 		RebalanceTimeout: time.Duration(r.RebalanceTimeoutMillis) * time.Millisecond,
+		SessionTimeout:   c.server.options.ConsumerSessionTimeout,
 		Pattern:          r.SubscribedTopicRegex, Resolve: c.readableTopics,
 	}
 	if r.SubscribedTopicNames != nil { // a copy, since the request's list may be far longer than what a member is charged for

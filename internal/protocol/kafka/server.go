@@ -34,6 +34,8 @@ type Options struct {
 	Partitions int
 	// MaxTransactionTimeout is the longest that a producer may ask for. Zero stands for Kafka's 15 minutes.
 	MaxTransactionTimeout time.Duration
+	// ConsumerSessionTimeout is how long a member of the consumer protocol may be silent. Zero stands for Kafka's 45 s.
+	ConsumerSessionTimeout time.Duration
 }
 
 // Server serves Kafka's protocol on any number of listeners, with or without TLS.

@@ -224,6 +224,12 @@ func TestAMemberIsRemovedIfItIsSilentOrKeepsWhatItMustGiveUp(t *testing.T) {
 		}
 		c.beats(5, "t0 t1 t2 t3")
 		a.fails(kerr.UnknownMemberID)
+
+		hasty := w.peer("hasty", "none")
+		hasty.SessionTimeout = 3 * time.Second
+		hasty.beats(5, "")
+		time.Sleep(4 * time.Second)
+		hasty.fails(kerr.UnknownMemberID)
 	})
 }
 

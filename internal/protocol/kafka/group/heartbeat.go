@@ -10,7 +10,7 @@ import (
 
 // In the consumer protocol it is the coordinator that sets these times.
 const (
-	consumerSessionTimeout = 45 * time.Second // as in Kafka
+	consumerSessionTimeout = 45 * time.Second // the default, as in Kafka
 	// A member learns of a change only from a heartbeat, and so sends them more often while it waits for one.
 	heartbeatInterval, waitingInterval = time.Second, 100 * time.Millisecond
 )
@@ -34,6 +34,8 @@ type ConsumerHeartbeat struct {
 	Names              []string // in order
 	Pattern            *string
 	Owned              []Partition
+	// SessionTimeout is the broker's setting for a member that joins. Zero stands for the default.
+	SessionTimeout time.Duration
 	// Resolve returns, in order, those of a subscription's topics that the user may read. It is called without the lock.
 	Resolve func(Subscription) []string
 }
@@ -182,8 +184,10 @@ func (g *consumerGroup) predecessor(r *ConsumerHeartbeat) (*consumer, error) {
 // profile returns a member's, which may be nil, as the heartbeat leaves it.
 func (r *ConsumerHeartbeat) profile(m *consumer) (p profile, changed bool) {
 	if r.Epoch == Joining {
-		p.JoinRequest = JoinRequest{Identity: r.Identity, Client: r.Client, Host: r.Host, SessionTimeout: consumerSessionTimeout}
-		p.Member = cmp.Or(p.Member, newMemberID(r.Client))
+		p.JoinRequest = JoinRequest{Identity: r.Identity, Client: r.Client, Host: r.Host, SessionTimeout: cmp.Or(r.SessionTimeout, consumerSessionTimeout)}
+		if p.Member == "" {
+			p.Member = newMemberID(r.Client)
+		}
 	} else {
 		p = m.profile
 	}
