@@ -102,21 +102,23 @@ func arrivalsHere(ctx context.Context, b *Broker, query arrivalQuery) (map[Posit
 	arrivals := map[Position]int64{}
 	for stream, search := range query.Searches {
 		for _, offset := range slices.Compact(slices.Sorted(slices.Values(search.Offsets))) {
-			arrived := search.Before
-			_, err := s.ReadCommitted(stream, offset, func(_ uint64, m message.Stored) (more bool) {
+			arrived := search.Before // and so it stays if the stream has moved, or has lost that offset
+			_, _ = s.ReadCommitted(stream, offset, func(_ uint64, m message.Stored) (more bool) {
 				if kafkabatch.IsBlank(m) {
 					return ctx.Err() == nil
 				}
 				arrived = m.Time()
 				return false
 			})
-			if err != nil || arrived >= search.Before {
+			if arrived >= search.Before {
 				break
 			}
 			arrivals[Position{stream, offset}] = arrived
 		}
-		if ctx.Err() != nil {
-			break
+		select {
+		case <-ctx.Done():
+			return arrivals, nil
+		default:
 		}
 	}
 	return arrivals, nil

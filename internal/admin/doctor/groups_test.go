@@ -55,12 +55,12 @@ func TestAGroupIsFoundBeforeAndAfterAgeOvertakesIt(t *testing.T) {
 
 func TestAGroupIsFoundBeforeSizeOvertakesIt(t *testing.T) {
 	admit(t, func(w *ward) {
-		w.queue("log", amqp.Table{"x-queue-type": "stream", "x-max-length-bytes": 10_000})
-		w.commit("slow", "log", 0)
-		w.commit("quick", "log", 5)
-		w.append("log", 7, 1000)
+		w.queue("sized", amqp.Table{"x-queue-type": "stream", "x-max-length-bytes": 10_000})
+		w.commit("slow", "sized", 0)
+		w.commit("quick", "sized", 5)
+		w.append("sized", 7, 1000)
 		w.finds()
-		w.append("log", 2, 1000)
+		w.append("sized", 2, 1000)
 		w.finds("group_near_retention slow: 9.8 KiB is kept")
 	})
 }

@@ -105,7 +105,7 @@ func resetGroup(v *visit) *view {
 	partitions := &input{Kind: nameInput, Name: "partitions", Label: "Partitions", Example: "all", Help: "Their numbers, with commas."}
 	reset := func(dryRun bool) (done apitypes.GroupReset, err error) {
 		var numbers []int
-		for _, word := range strings.Fields(strings.ReplaceAll(partitions.Value, ",", " ")) {
+		for word := range strings.FieldsSeq(strings.ReplaceAll(partitions.Value, ",", " ")) {
 			n, err := strconv.Atoi(word)
 			if err != nil {
 				return done, invalid("Partitions: %s is no number.", quote(word))

@@ -41,15 +41,15 @@ func (s *testNode) beatAtCoordinator(r *kmsg.ConsumerGroupHeartbeatRequest, amon
 
 func aConsumerGroupOutlivesItsCoordinatorAndIsManagedFromAnyNode(t *testing.T) {
 	f := newCluster(t)
-	f.topic("t", 3)
-	f.fill("t", 3, "v")
-	r := joinHeartbeat("g", "m", "t")
+	f.topic("orders", 3)
+	f.fill("orders", 3, "v")
+	r := joinHeartbeat("g", "m", "orders")
 	f.beatAtCoordinator(r, f.testNode)
 	f.grow(t)
-	f.spread("t", 0, 1, 2)
+	f.spread("orders", 0, 1, 2)
 	lost := f.beatAtCoordinator(r, f.nodes...)
 	rest := slices.DeleteFunc(slices.Clone(f.nodes), func(s *testNode) bool { return s == lost })
-	toStart := consumergroups.ResetRequest{Group: "g", Topic: "t", To: "1970-01-01T00:00:00Z"}
+	toStart := consumergroups.ResetRequest{Group: "g", Topic: "orders", To: "1970-01-01T00:00:00Z"}
 	lost.stop()
 	for _, s := range rest {
 		f.await("the member is known", func() bool {

@@ -117,7 +117,8 @@ func (m *consumer) joined() Joined {
 }
 
 func (g *consumerGroup) joinClassic(r JoinRequest) (Joined, error) {
-	m, err := g.instances[r.Instance], error(nil)
+	var err error
+	m := g.instances[r.Instance]
 	if r.Member == "" {
 		r.Member = newMemberID(r.Client)
 	} else {
