@@ -91,11 +91,12 @@ func (r *runner) run() {
 				break
 			}
 		}
-		if errors.Is(err, errResized) {
+		switch {
+		case errors.Is(err, errResized):
 			r.logger.Info("shovel connects again: " + errResized.Error())
-		} else if errors.Is(err, errNextSource) {
+		case errors.Is(err, errNextSource):
 			clock.Pause(r.ctx, reconcileEvery) // another node may still hold the spooled message
-		} else if errors.Is(err, errGivenUp) || !r.backOff(r.ctx, err) {
+		case errors.Is(err, errGivenUp) || !r.backOff(r.ctx, err):
 			<-r.ctx.Done()
 		}
 	}

@@ -207,7 +207,7 @@ func TestRecordsComeOnceThoughRunsAreInterruptedAndOverlap(t *testing.T) {
 }
 
 // answerFetches has the fake answer every fetch of "t" with what a function makes of each partition.
-func answerFetches(fake *kfake.Cluster, answer func(offset int64, p *kmsg.FetchResponseTopicPartition)) {
+func answerFetches(fake *kfake.Cluster, answer func(*kmsg.FetchResponseTopicPartition)) {
 	fake.ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		fake.KeepControl()
 		response := request.ResponseKind().(*kmsg.FetchResponse)
@@ -215,7 +215,7 @@ func answerFetches(fake *kfake.Cluster, answer func(offset int64, p *kmsg.FetchR
 			topic := kmsg.FetchResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
 			for _, wanted := range t.Partitions {
 				p := kmsg.FetchResponseTopicPartition{Partition: wanted.Partition, LastStableOffset: 1 << 20}
-				answer(wanted.FetchOffset, &p)
+				answer(&p)
 				topic.Partitions = append(topic.Partitions, p)
 			}
 			response.Topics = append(response.Topics, topic)
@@ -238,7 +238,7 @@ func TestWhatASourceFailsToSendIsNotTakenForAGap(t *testing.T) {
 	to, copied := startForKafka(t)
 	from.create("t", 4)
 	from.produce(numberedRecords(0, 40, 4))
-	answerFetches(fake, func(offset int64, p *kmsg.FetchResponseTopicPartition) {
+	answerFetches(fake, func(p *kmsg.FetchResponseTopicPartition) {
 		switch p.Partition {
 		case 1:
 			p.ErrorCode = kerr.TopicAuthorizationFailed.Code
