@@ -102,15 +102,21 @@ func TestACompactedTopicIsRebuiltFromItsPacks(t *testing.T) {
 		disk := crashfs.New()
 		r, m := transacted(t, disk, 1500)
 		must(t, m.Check(only(r.broker), m.Answered()))
-		want, err := r.read("table-1", shard.Cursor{Start: shard.AtOffset}, math.MaxInt)
-		must(t, err)
+		want := map[string][]delivery{}
+		for _, stream := range []string{"table-1", "journal-1"} {
+			var err error
+			want[stream], err = r.read(stream, shard.Cursor{Start: shard.AtOffset}, math.MaxInt)
+			must(t, err)
+		}
 		r.close()
 		saved, _ := salvaged(t, filesOf(t, disk), path.Join(dataPath, shardDir, manifest), nil)
 		defer saved.close()
-		got, err := saved.read("table-1", shard.Cursor{Start: shard.AtOffset}, math.MaxInt)
-		must(t, err)
-		if len(want) == 0 || !slices.EqualFunc(got, want, func(a, b delivery) bool { return a.offset == b.offset && a.id == b.id }) {
-			t.Errorf("the salvage has %d records of %d, or at other offsets", len(got), len(want))
+		for stream, want := range want {
+			got, err := saved.read(stream, shard.Cursor{Start: shard.AtOffset}, len(want)) // what is still in the log follows once more
+			must(t, err)
+			if len(want) == 0 || !slices.EqualFunc(got, want, func(a, b delivery) bool { return a.offset == b.offset && a.id == b.id }) {
+				t.Errorf("of %s the salvage has %d records for %d, or has them at other offsets", stream, len(got), len(want))
+			}
 		}
 	})
 }

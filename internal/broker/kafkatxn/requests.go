@@ -211,6 +211,9 @@ func (c *Coordinator) finish(ctx context.Context, e *entry) error {
 			return kerr.ConcurrentTransactions
 		}
 	}
+	if err := c.awaitBackup(ctx); err != nil {
+		return err
+	}
 	if t.Stage == shard.Committing {
 		t.Stage = shard.Committed
 	} else {
@@ -221,7 +224,7 @@ func (c *Coordinator) finish(ctx context.Context, e *entry) error {
 }
 
 // awaitBackup waits while a backup pins the shards one by one. So a backup that has a decision has all of the transaction's
-// records, and one that has a marker has the decision.
+// records, and one that has a marker has the decision, for as long as any other marker is missing from it.
 func (c *Coordinator) awaitBackup(ctx context.Context) error {
 	for c.store.InBackup() {
 		if !clock.Pause(ctx, 5*time.Millisecond) {

@@ -65,7 +65,9 @@ func IsGap(m message.Stored) bool { return len(Of(m)) == headerSize }
 // give the time in milliseconds, unless the property has since been changed.
 func LatestTimestamp(m message.Stored) int64 {
 	_, properties, body := m.Parts()
-	if m.IsBatch() {
+	if m.IsBatch() && Batch(body).IsMarker() { // which no search is to find
+		return -1
+	} else if m.IsBatch() {
 		return Batch(body).latestTime()
 	}
 	return timestampOf(properties, m.Time())

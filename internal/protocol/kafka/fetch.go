@@ -233,6 +233,9 @@ func (f *fetch) partOf(partition *sessionPartition) *partitionFetch {
 	return partition.part
 }
 
+// maxSkipped bounds the aborted batches that one response passes over, since those are read too, but fill nothing.
+const maxSkipped = 1024
+
 // read adds what has come to a partition since it was last read.
 func (f *fetch) read(p *partitionFetch) error {
 	asked := p.partition
@@ -255,10 +258,15 @@ func (f *fetch) read(p *partitionFetch) error {
 	if f.session.isolation == readCommitted {
 		read = p.shard.ReadCommitted
 	}
+	skipped := 0
 	p.bounds, err = read(p.stream, p.Next, func(offset uint64, m message.Stored) bool {
 		fitted, fault = p.Add(offset, m)
 		// After a large batch that leaves no room for its like, the next would most likely be read from disk for nothing.
 		full = len(m) >= largeBatch && p.Len()+len(m) > p.Limit
+		if kafkabatch.IsGap(m) && f.session.isolation == readCommitted {
+			skipped++
+			full = skipped == maxSkipped
+		}
 		return fitted && !full
 	})
 	fitted = fitted && (!full || p.Next >= visibleEnd(p.bounds, f.session.isolation))

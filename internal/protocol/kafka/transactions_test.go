@@ -279,3 +279,31 @@ func TestDeleteRecordsCutsAtAnyOffset(t *testing.T) {
 	cut(-1, 7, nil)
 	p.produce("t", batchOf(nil, "e"), 7, nil)
 }
+
+func TestAMarkerHasNoTimestampToFind(t *testing.T) {
+	s := start(t)
+	s.topic("t", 1)
+	p := s.rawProducer("id", time.Minute)
+	p.begin("a", "b")
+	must(t, p.end(true))
+	found, err := s.admin().ListMaxTimestampOffsets(s.ctx, "t")
+	if got := found["t"][0]; err != nil || got.Offset != 1 || got.Timestamp != 1010 {
+		t.Errorf("the latest record is %+v, %v", got, err)
+	}
+}
+
+func TestAFetchPassesOverALongAbortInSteps(t *testing.T) {
+	s := start(t)
+	s.topic("t", 1)
+	p := s.rawProducer("id", time.Minute)
+	must(t, p.add(0))
+	for range maxSkipped + 10 {
+		must(t, p.write("aborted"))
+	}
+	must(t, p.end(false))
+	p.produce("t", batchOf(nil, "next"), maxSkipped+11, nil)
+	p.fetch(committedFrom(0), "")
+	if got := s.poll(s.client(kgo.ConsumeTopics("t"), kgo.FetchIsolationLevel(kgo.ReadCommitted())), 1); string(got[0].Value) != "next" {
+		t.Errorf("a consumer gets %s", valuesOf(got))
+	}
+}

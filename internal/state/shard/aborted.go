@@ -47,6 +47,15 @@ func (index abortedIndex) from(offset uint64) abortedIndex {
 	return index[sort.Search(len(index), func(i int) bool { return index[i].marker >= offset }):]
 }
 
+// addAborted is for a transaction that is no longer among the open ones.
+func (q *transactionState) addAborted(ended *enlistment, marker uint64) {
+	stable := marker + 1
+	if q.openFrom != 0 {
+		stable = q.openFrom - 1
+	}
+	q.aborted = append(q.aborted, abortedRange{ended.ID, ended.records.From, marker, stable})
+}
+
 // forgetAborted is for when no aborted record is left below an offset.
 func (q *transactionState) forgetAborted(below uint64) {
 	if rest := q.aborted.from(below); len(rest) < len(q.aborted) {

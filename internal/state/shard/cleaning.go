@@ -33,7 +33,7 @@ type cleaningGoal struct {
 
 type cleaningState struct {
 	goal          cleaningGoal
-	past          []pastCleaning // those whose tombstones are still there, oldest first
+	past          []pastCleaning // those whose tombstones are still there, oldest first, with when this replica finished each
 	tombstoneLife int64
 
 	// These describe this replica's own packs, and go wherever those do.

@@ -109,6 +109,11 @@ func (p *pass) finish(q *liveQueue, now int64) {
 	if p.state.isLate() {
 		p.state.keepTombstones = now + p.state.tombstoneLife
 	}
+	for i := range p.state.past { // the life of its tombstones begins now, however long ago it was asked for
+		if past := &p.state.past[i]; past.to > reached.to && past.to <= p.goal.to {
+			past.time = now
+		}
+	}
 	if p.byKey {
 		reached.to, reached.tombstonesBelow, p.state.firstTombstone = p.goal.to, p.goal.tombstonesBelow, p.firstTombstone
 	} else {
@@ -162,11 +167,15 @@ func (p *pass) sift(offset uint64, stored []byte) (backlog.Sifted, error) {
 	switch {
 	case kafkabatch.IsGap(m):
 		return left, nil
+	case offset+left.Span <= p.next: // it has been done, and its extent has since been merged with the next
 	case offset >= p.end(), !p.byKey && !p.aborted.has(offset, m):
 	case kafkabatch.IsBlank(m), p.aborted.has(offset, m):
 		m, left.Changed = nil, true
 	default:
 		m, left.Changed, err = p.sieve.Sift(m, func(delta uint64, key []byte, tombstone bool) bool { return p.keeps(offset+delta, key, tombstone) })
+		if m != nil && m.IsBatch() && kafkabatch.Of(m).IsTransactional() { // its marker is about to go
+			m, left.Changed = kafkabatch.WithoutTransaction(m), true
+		}
 	}
 	if m != nil {
 		left.Message, left.Stamp = m, kafkabatch.LatestTimestamp(m)

@@ -84,7 +84,7 @@ func (s *Shard) TakeSteps(steps []Step) (refusals []error, err error) {
 			s.records = appendEnd(s.records, step, s.now())
 		case step.Offset == nil:
 			s.records = appendEnlistment(s.records, q.id, &enlistment{TransactionRef: step.TransactionRef})
-		case !q.hasRoomFor(step.Offset.Group):
+		case !q.hasRoomForPending(step.Offset.Group):
 			refusals[i] = ErrTooManyOffsets
 		default:
 			offset := *step.Offset
@@ -93,6 +93,17 @@ func (s *Shard) TakeSteps(steps []Step) (refusals []error, err error) {
 		}
 	}
 	return refusals, s.unlockAndSync()
+}
+
+func (q *streamState) hasRoomForPending(group string) bool {
+	var pending int
+	for _, open := range q.enlisted {
+		pending += len(open.offsets)
+	}
+	if _, known := q.offsets[group]; known {
+		return pending < MaxCommittedOffsets
+	}
+	return pending+len(q.offsets) < MaxCommittedOffsets
 }
 
 // Enlistments lists the open transactions of the streams that are served here.
@@ -146,9 +157,22 @@ func (s *Shard) enlist(q *liveQueue, ref TransactionRef) *enlistment {
 	return q.enlisted[ref.ID]
 }
 
+// discharge undoes enlist.
+func (s *Shard) discharge(q *liveQueue, open *enlistment) {
+	delete(q.enlisted, open.ID)
+	if len(q.enlisted) == 0 {
+		q.enlisted = nil
+		delete(s.enlistedStreams, q.id)
+	}
+	q.findOpenFrom()
+}
+
 func (s *Shard) applyEnlist(q *liveQueue, fields *record.Reader) {
 	ref, records := readTransactionRef(fields), backlog.Range{From: fields.Uint(), To: fields.Uint()}
 	switch open := q.enlisted[ref.ID]; {
+	case open != nil && open.Number == anyNumber:
+		open.TransactionRef = ref
+		return
 	case open != nil && open.Number >= ref.Number:
 		return
 	case open != nil: // it was enlisted late, after its end
@@ -158,6 +182,15 @@ func (s *Shard) applyEnlist(q *liveQueue, fields *record.Reader) {
 	open.records = records
 	if open.hasRecords() {
 		q.openFrom = earliest(q.openFrom, records.From+1)
+	}
+}
+
+func (q *transactionState) findOpenFrom() {
+	q.openFrom = 0
+	for _, open := range q.enlisted {
+		if open.hasRecords() {
+			q.openFrom = earliest(q.openFrom, open.records.From+1)
+		}
 	}
 }
 
@@ -195,11 +228,7 @@ func (s *Shard) applyEndTransaction(q *liveQueue, fields *record.Reader) {
 
 // end commits or aborts a stream's part in a transaction. A marker follows its records, if it has any.
 func (s *Shard) end(q *liveQueue, open *enlistment, commit bool, now int64) {
-	delete(q.enlisted, open.ID)
-	if len(q.enlisted) == 0 {
-		q.enlisted = nil
-		delete(s.enlistedStreams, q.id)
-	}
+	s.discharge(q, open)
 	for _, offset := range open.offsets {
 		if commit {
 			s.setOffset(q, offset)
@@ -208,18 +237,12 @@ func (s *Shard) end(q *liveQueue, open *enlistment, commit bool, now int64) {
 	if !open.hasRecords() {
 		return
 	}
-	q.openFrom = 0
-	for _, other := range q.enlisted {
-		if other.hasRecords() {
-			q.openFrom = earliest(q.openFrom, other.records.From+1)
-		}
-	}
 	l, blank := q.streamLane(), q.blankAtEnd+1
 	l.appendToStream(kafkabatch.Marker(open.ID, open.Epoch, commit, now), nil)
 	if commit {
 		blank = min(blank, l.End().Offset-open.records.To)
 	} else {
-		q.aborted = append(q.aborted, abortedRange{open.ID, open.records.From, l.End().Offset - 1, cmp.Or(q.openFrom, l.End().Offset+1) - 1})
+		q.addAborted(open, l.End().Offset-1)
 		s.watchForCleaning(q)
 	}
 	q.blankAtEnd = blank

@@ -71,6 +71,7 @@ type leaderState struct {
 	pullers  map[*Watch]struct{}
 
 	cleaningPlan *cleaningPlan // of a compacted stream
+	copyBegun    bool          // this leader has begun its relocation
 
 	queuedMoves   []moveRun // waiting for TakeMoves
 	mover         *Consumer // owns the receipts that TakeMoves hands out

@@ -22,6 +22,9 @@ func (o *Offline) MarkLogGap(queues map[uint64]Definition) {
 	}
 	for _, q := range o.shard.queues {
 		q.producers = nil // or all their later batches would be out of sequence
+		for _, open := range q.enlisted {
+			open.Number = anyNumber // its end, and the next one's beginning, may be lost
+		}
 		for _, l := range q.allLanes() {
 			if first {
 				o.trustedBelow[l], o.trustedOffsets[l] = l.Next(), l.End().Offset
@@ -45,7 +48,50 @@ func (o *Offline) Rebuild(queues map[uint64]Definition, damaged func(error) erro
 		Damaged: damaged,
 	})
 	s.findLanes()
+	s.lock()
+	defer s.unlock()
+	for _, q := range s.queues {
+		if err == nil && q.streamLane().IsStream() {
+			err = s.rebuildTransactions(q)
+		}
+	}
 	return err
+}
+
+// rebuildTransactions reads a stream, to tell from its markers which transactions were aborted and which are open.
+func (s *Shard) rebuildTransactions(q *liveQueue) error {
+	l := q.streamLane()
+	for at := l.Front(); at.Position < l.Next(); at = l.Align(at) {
+		peek := l.PlanCopy(at.Position)
+		if err := peek.Run(); err != nil {
+			return err
+		}
+		for _, item := range peek.Items {
+			next := at.After(kafkabatch.Span(item.Message))
+			if batch := kafkabatch.Of(item.Message); batch != nil && batch.IsTransactional() {
+				s.rebuildTransaction(q, batch, backlog.Range{From: at.Offset, To: next.Offset})
+			}
+			at = next
+		}
+		peek.Close()
+	}
+	return nil
+}
+
+func (s *Shard) rebuildTransaction(q *liveQueue, batch kafkabatch.Batch, offsets backlog.Range) {
+	id, epoch, _ := batch.Producer()
+	switch open := q.enlisted[id]; {
+	case !batch.IsMarker() && open == nil:
+		s.enlist(q, TransactionRef{Producer{id, epoch}, anyNumber}).records = offsets
+		q.findOpenFrom()
+	case !batch.IsMarker():
+		open.records.To = offsets.To
+	case open != nil:
+		s.discharge(q, open)
+		if !batch.Commits() {
+			q.addAborted(open, offsets.From)
+		}
+	}
 }
 
 // Apply carries out a log entry, as far as it can be trusted.

@@ -94,8 +94,8 @@ const (
 	kindPendingOffset  record.Kind = 39
 	kindAborted        record.Kind = 40
 	kindTransaction    record.Kind = 41
-	kindSection record.Kind = 42
-	lastKind = kindSection
+	kindSection        record.Kind = 42
+	lastKind                       = kindSection
 )
 
 // The flags of a target. They lie in its first byte, so that admit can set them in place.

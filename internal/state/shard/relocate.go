@@ -83,11 +83,18 @@ func (s *Shard) CancelRelocation(id uint64) error {
 func (s *Shard) Uncopied(id uint64) (bytes int64) {
 	s.lock()
 	defer s.unlock()
-	if q := s.queues[id]; q != nil {
+	switch q := s.queues[id]; {
+	case q == nil:
+		return 0
+	case q.mustCopyAfresh():
+		return max(q.streamLane().Bytes, q.uncopiedBytes(never))
+	default:
 		return q.uncopiedBytes(never)
 	}
-	return 0
 }
+
+// mustCopyAfresh says that whatever has been copied may be of another replica, which has cleaned the stream by itself.
+func (q *liveQueue) mustCopyAfresh() bool { return q.cleaning != nil && !q.copyBegun }
 
 // step takes the relocation one step on, and returns once the other shard has committed that. A full chunk is left on its
 // way, so that the next is read meanwhile.
@@ -173,7 +180,7 @@ func (d *departure) advance() (copied int64, _ error) {
 	}
 	switch chunk := d.options.Budget.copyChunk(); {
 	case q.relocation.number < d.state.number || q.relocation.stage != copying,
-		q.cleaning != nil && !d.begun: // what was copied before may be of another replica's compaction
+		q.mustCopyAfresh() && !d.begun:
 		d.begin(q)
 		return 0, nil
 	case q.takenByBroker == q.prepared && q.uncopiedBytes(chunk) <= chunk: // the mover must be able to ack what it has taken
@@ -200,5 +207,5 @@ func (d *departure) begin(q *liveQueue) {
 	}
 	d.proposeForward(d.state.to, opening)
 	d.enter(copying)
-	d.begun = true
+	d.begun, q.copyBegun = true, true
 }

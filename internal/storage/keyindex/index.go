@@ -51,9 +51,10 @@ func (s Share) Has(key []byte) bool {
 // Halved returns the first half of the share.
 func (s Share) Halved() Share { return Share{s.seeds, s.from, s.from + (s.to-s.from)/2} }
 
-// Next returns the following share of the same size, if there is one.
+// Next returns the following share, if there is one. Shares grow again, so that one crowded key does not keep them all tiny.
 func (s Share) Next() (_ Share, more bool) {
-	return Share{s.seeds, s.to + 1, s.to + 1 + (s.to - s.from)}, s.to < math.MaxUint32
+	from := s.to + 1
+	return Share{s.seeds, from, from | (from - 1)}, s.to < math.MaxUint32
 }
 
 // Index is a sequence of keys. Add them all, call Resolve until that is done, and then ask Superseded.
