@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/usagi-mq/usagi/internal/base/clock"
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
 	"github.com/usagi-mq/usagi/internal/format/kafkabatch"
@@ -123,6 +124,9 @@ func describeCopies(ctx context.Context, b *broker.Broker, sections []broker.Sec
 		}
 		c, mark := &copies[i], marks[broker.StreamGroup{Stream: s.Stream, Group: s.Group}]
 		c.CopiedBelow, c.First, c.End, bounds = uint64(mark.Offset), bounds[0].First, bounds[0].End, bounds[1:]
+		if c.CopiedBelow > 0 {
+			c.IdleMillis = max(clock.Now()-mark.Time, 0)
+		}
 		shifts := mark.Shifts()
 		if len(shifts) > 0 {
 			c.Shift = shifts[len(shifts)-1].By

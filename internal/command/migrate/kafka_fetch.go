@@ -81,6 +81,9 @@ func (k *kafkaClient) fetch(ctx context.Context, leader int32, cursors []*cursor
 			}
 		}
 		if section.To > section.From {
+			if c.topic.compacted && (answer == nil || lacksOffsets(answer.RecordBatches, section.From, section.To)) {
+				l.thinned = append(l.thinned, c.partition)
+			}
 			l.add(c.partition, section)
 			c.next = section.To
 		}

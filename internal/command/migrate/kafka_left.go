@@ -30,13 +30,15 @@ func (m *kafkaMigration) countLeft(ctx context.Context) error {
 		return errInterrupted
 	}
 	for _, p := range all {
-		switch last, err := offsetIn(unstable, p, nil); {
+		last, err := offsetIn(unstable, p, nil)
+		p.held = last - min(last, p.end)
+		switch {
 		case p.failure != nil || err != nil:
 			m.problems.add("The source does not say whether they have more", p.String())
 		case p.left() > 0:
 			m.problems.add("Records have come since they were copied: stop their producers", p.topic.String())
-		case last > p.end:
-			m.problems.add("They have a transaction that is still open: let it end", p.topic.String())
+		case p.held > 0:
+			m.problems.add("Records of these topics wait behind a transaction that is still open at the source: let it end", p.topic.String())
 		}
 	}
 	return m.findNewTopics(ctx)

@@ -30,6 +30,10 @@ type partition struct {
 
 	here   apitypes.PartitionCopy
 	copied uint64
+	// earlierCopy is when an earlier run last brought any of it, or zero.
+	earlierCopy time.Time
+	// held counts the offsets from a transaction that is still open on.
+	held uint64
 	// failure is the last reason why it did not get further. If givenUp, another round would fare no better.
 	failure error
 	givenUp bool
@@ -116,6 +120,9 @@ func (m *kafkaMigration) locate(ctx context.Context, partitions []*partition) (l
 		}
 		if !p.hasGoal {
 			p.goal, p.hasGoal = p.end, true
+			if p.here.CopiedBelow > 0 {
+				p.earlierCopy = time.Now().Add(-time.Duration(p.here.IdleMillis) * time.Millisecond)
+			}
 			m.progress.Total += int(p.left())
 		}
 	}
@@ -204,6 +211,8 @@ type load struct {
 	body     []byte
 	sections []sent
 	failures map[*partition]error
+	// thinned are the compacted partitions whose sections pass over offsets that the source no longer has.
+	thinned []*partition
 }
 
 type sent struct {
@@ -266,6 +275,7 @@ func (m *kafkaMigration) copyRound(ctx context.Context, partitions []*partition)
 
 // deliver says whether the node has come as far as the fetchers, so that it will take what they bring next.
 func (m *kafkaMigration) deliver(ctx context.Context, l load) (inStep bool, _ error) {
+	m.reportLostTombstones(l.thinned)
 	copies, err := m.send(ctx, l)
 	if err != nil {
 		return false, err

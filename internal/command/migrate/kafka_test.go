@@ -89,7 +89,9 @@ func TestOnlyWhatKafkaHasCommittedComes(t *testing.T) {
 		from.produce(numberedRecords(60, 70, 2))
 		from.commit("reads all", 0, 38, "")
 
-		says(t, to.runKafka(from).Problems, "a transaction that is still open")
+		held := to.runKafka(from)
+		says(t, held.Problems, "a transaction that is still open")
+		equal(t, "left", held.Topics[0].Left, 20)
 		copied.isCopyOf(from, 30)
 		equal(t, "a position past the copy", copied.positions("reads all"), []string{"0:29"})
 		open(kgo.TryCommit)
@@ -146,6 +148,40 @@ func TestACompactedTopicKeepsItsOffsets(t *testing.T) {
 	second, copiedAgain := startForKafka(t)
 	second.copyAll(copied)
 	copiedAgain.isCopyOf(from, 14)
+}
+
+func TestARunThatMayHaveMissedATombstoneSaysSo(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		life             string
+		compacts, doubts bool
+	}{{"0", true, true}, {"0", false, false}, {"3600000", true, false}} {
+		fake := startFake(t)
+		from := reachKafka(t, fake.ListenAddrs()[0])
+		to, _ := startForKafka(t)
+		from.create("t", 1, "cleanup.policy=compact", "delete.retention.ms="+c.life)
+		put := func(key string, value []byte) {
+			from.produce([]*kgo.Record{{Topic: "t", Key: []byte(key), Value: value}})
+		}
+		put("gone", []byte("v"))
+		to.copyAll(from)
+		put("gone", nil)
+		for range 3 {
+			put("stays", []byte("v"))
+		}
+		if c.compacts {
+			fake.Compact()
+		}
+		to.restart()
+		if !c.doubts {
+			to.copyAll(from)
+			continue
+		}
+		says(t, to.runKafka(from).Problems, "may keep keys here that the source has deleted", "topic 't'")
+		_, err := reachKafka(t, to.broker.KafkaAddr()).DeleteTopic(t.Context(), "t")
+		must(t, err)
+		to.copyAll(from)
+	}
 }
 
 func TestPositionsAreTranslatedWhereOffsetsCannotBeKept(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -27,6 +28,8 @@ type topic struct {
 	configs                      map[string]string // those that it is to be created with
 	compacted, created, excluded bool
 	positions                    int
+	// tombstoneLife is the source's delete.retention.ms.
+	tombstoneLife int64
 }
 
 func (t *topic) String() string { return fmt.Sprintf("topic '%s'", t.name) }
@@ -34,7 +37,7 @@ func (t *topic) String() string { return fmt.Sprintf("topic '%s'", t.name) }
 func (t *topic) row() *Topic {
 	row := &Topic{Name: t.name, Partitions: len(t.partitions), Created: t.created, Positions: t.positions}
 	for _, p := range t.partitions {
-		row.Copied, row.Left = row.Copied+p.copied, row.Left+p.left()
+		row.Copied, row.Left = row.Copied+p.copied, row.Left+p.left()+p.held
 	}
 	return row
 }
@@ -120,6 +123,7 @@ func (m *kafkaMigration) readConfigs(ctx context.Context) error {
 			}
 		}
 		t.compacted = strings.Contains(t.configs["cleanup.policy"], "compact")
+		t.tombstoneLife, _ = strconv.ParseInt(cmp.Or(t.configs["delete.retention.ms"], defaults["delete.retention.ms"]), 10, 64) // takeConfig has checked it
 	}
 	return nil
 }

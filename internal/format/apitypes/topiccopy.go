@@ -16,6 +16,8 @@ type PartitionCopy struct {
 	// The partition has been given all that the origin had below CopiedBelow. The last of that lies higher here by Shift.
 	CopiedBelow uint64 `json:"copied_below"`
 	Shift       uint64 `json:"shift,omitzero"`
+	// IdleMillis is how long ago CopiedBelow last rose.
+	IdleMillis int64 `json:"idle_ms,omitzero"`
 	// First and End are its own offsets.
 	First uint64 `json:"first_offset"`
 	End   uint64 `json:"end_offset"`
