@@ -22,7 +22,7 @@ const (
 	timeHeader = "x-kafka-timestamp"
 	// appendTimeHeader is true if the broker gave a message from AMQP that timestamp, for a topic with LogAppendTime.
 	appendTimeHeader = "x-kafka-log-append-time"
-	// nullHeader is true if the value is null.
+	// nullHeader is true if the value is null. A publisher may give that as text.
 	nullHeader = "x-kafka-null-value"
 	// wrappedHeader stands in the place of one that cannot go by its own name. It is an array of that name and the value.
 	wrappedHeader = "x-kafka-header"
@@ -113,7 +113,7 @@ func (r *record) takeFields(table fieldtable.Table, buf []byte) {
 		switch flag, _ := value.Bool(); {
 		case string(name) == keyHeader:
 			r.key = bytesOf(value)
-		case string(name) == nullHeader && flag && len(r.value) == 0:
+		case string(name) == nullHeader && (flag || value.Type == fieldtable.TypeText && string(value.Data) == "true") && len(r.value) == 0:
 			r.value = nil
 		case string(name) == appendTimeHeader && flag:
 			r.appendTime = true
