@@ -75,6 +75,9 @@ func synonymsOf(config catalog.Config) []kmsg.DescribeConfigsResponseResourceCon
 		{Name: config.Name, Value: &config.Value, Source: sources[config.Source]},
 		{Name: config.BrokerName, Value: &config.Default, Source: kmsg.ConfigSourceDefaultConfig},
 	}
+	if config.BrokerName == "" {
+		synonyms = synonyms[:1]
+	}
 	if config.Source == catalog.FromDefault {
 		return synonyms[1:]
 	}
@@ -102,7 +105,9 @@ func (c *connection) brokerConfigs(name string) (configs []describedConfig, _ er
 	own("num.partitions", strconv.Itoa(c.server.defaultPartitions()), catalog.IntConfig)
 	own("socket.request.max.bytes", strconv.Itoa(maxProduce), catalog.IntConfig)
 	for _, config := range c.broker.WithNodeDefaults(catalog.TopicSpec{}.AllConfigs()) {
-		configs = append(configs, describeConfig(config.BrokerName, config.Default, config.Type, kmsg.ConfigSourceDefaultConfig))
+		if config.BrokerName != "" {
+			configs = append(configs, describeConfig(config.BrokerName, config.Default, config.Type, kmsg.ConfigSourceDefaultConfig))
+		}
 	}
 	for i := range configs {
 		configs[i].ReadOnly = true

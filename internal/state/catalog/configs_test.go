@@ -123,6 +123,20 @@ func TestAConfigWinsOverAPolicyButNotOverAnOperatorPolicy(t *testing.T) {
 	check("retention.bytes", "50 from topic", size)
 }
 
+func TestSomeConfigsAreTakenOnlyAtKafkasDefault(t *testing.T) {
+	for name, value := range map[string]string{
+		"compression.gzip.level": "-1", "compression.lz4.level": "9", "compression.zstd.level": "3", "local.retention.ms": "-2", "local.retention.bytes": "-2",
+		"leader.replication.throttled.replicas": "", "follower.replication.throttled.replicas": "", "message.timestamp.difference.max.ms": "9223372036854775807",
+	} {
+		problemAt := func(value string) string {
+			return problemWithConfigs(fieldtable.Table{}.With(name, fieldtable.Text(value)))
+		}
+		if problemAt(value) != "" || problemAt("5") == "" {
+			t.Errorf("%s gives %q at its default, and %q at 5", name, problemAt(value), problemAt("5"))
+		}
+	}
+}
+
 // FuzzAlteration wants a config to read back as it was set, and a refusal to change nothing.
 func FuzzAlteration(f *testing.F) {
 	for i, rule := range configRules {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -37,7 +38,7 @@ type configRule struct {
 	name string
 	configValues
 	fallback string
-	// brokerName is what Kafka calls the default, among a broker's configs.
+	// brokerName is what Kafka calls the default, among a broker's configs. It is empty if a broker has none.
 	brokerName string
 	// argument is the stream argument that says the same, if there is one.
 	argument string
@@ -60,28 +61,44 @@ const (
 	endless     = "9223372036854775807"
 )
 
+// These say why a config has only its default.
+const (
+	noLevels        = "the level of compression cannot be chosen"
+	noThrottles     = "replication is not throttled by topic"
+	noRemoteStorage = "there is no remote storage"
+)
+
 // configRules is in the order of their names.
 var configRules = []configRule{
 	{"cleanup.policy", listOf("compact", "delete"), "delete", "log.cleanup.policy", "x-cleanup-policy", func(d *settingsBuilder, text string) {
 		d.compacts, d.keepsOld = slices.Contains(listItems(text), "compact"), !slices.Contains(listItems(text), "delete")
 	}},
+	onlyDefault("compression.gzip.level", IntConfig, "-1", "compression.gzip.level", noLevels),
+	onlyDefault("compression.lz4.level", IntConfig, "9", "compression.lz4.level", noLevels),
 	{"compression.type", choiceOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"), "producer", "compression.type", "x-compression-type",
 		func(d *settingsBuilder, text string) { d.rules.Compression = text }},
+	onlyDefault("compression.zstd.level", IntConfig, "3", "compression.zstd.level", noLevels),
 	{"delete.retention.ms", longFrom(0), strconv.Itoa(day), "log.cleaner.delete.retention.ms", "x-delete-retention-ms",
 		func(d *settingsBuilder, text string) { d.cleaning.TombstoneLife = timeOf(text) }},
 	{"file.delete.delay.ms", longFrom(0), "60000", "log.segment.delete.delay.ms", "", nil},
 	{"flush.messages", longFrom(1), "1", "log.flush.interval.messages", "", nil},
 	{"flush.ms", longFrom(0), "0", "log.flush.interval.ms", "", nil},
+	onlyDefault("follower.replication.throttled.replicas", ListConfig, "", "", noThrottles),
 	{"index.interval.bytes", intFrom(0), "4096", "log.index.interval.bytes", "", nil},
+	onlyDefault("leader.replication.throttled.replicas", ListConfig, "", "", noThrottles),
+	onlyDefault("local.retention.bytes", LongConfig, "-2", "log.local.retention.bytes", noRemoteStorage),
+	onlyDefault("local.retention.ms", LongConfig, "-2", "log.local.retention.ms", noRemoteStorage),
 	{"max.compaction.lag.ms", longFrom(1), endless, "log.cleaner.max.compaction.lag.ms", "x-max-compaction-lag-ms",
 		func(d *settingsBuilder, text string) { d.cleaning.MaxLag = timeLimitOf(text) }},
 	{MaxMessageBytesConfig, intFrom(0), strconv.Itoa(kafkabatch.MaxSize), "message.max.bytes", "x-max-message-bytes",
 		func(d *settingsBuilder, text string) { d.rules.MaxBytes = int(numberOf(text)) }},
-	{"message.downconversion.enable", only(BooleanConfig, "true", "old clients' records are always converted"), "true", "log.message.downconversion.enable", "", nil},
+	onlyDefault("message.downconversion.enable", BooleanConfig, "true", "log.message.downconversion.enable", "old clients' records are always converted"),
 	{"message.timestamp.after.max.ms", longFrom(0), endless, "log.message.timestamp.after.max.ms", "",
 		func(d *settingsBuilder, text string) { d.rules.MaxAhead = timeLimitOf(text) }},
 	{"message.timestamp.before.max.ms", longFrom(0), endless, "log.message.timestamp.before.max.ms", "",
 		func(d *settingsBuilder, text string) { d.rules.MaxBehind = timeLimitOf(text) }},
+	onlyDefault("message.timestamp.difference.max.ms", LongConfig, endless, "log.message.timestamp.difference.max.ms",
+		"message.timestamp.before.max.ms and message.timestamp.after.max.ms have taken its place"),
 	{"message.timestamp.type", choiceOf("CreateTime", "LogAppendTime"), "CreateTime", "log.message.timestamp.type", "x-message-timestamp-type",
 		func(d *settingsBuilder, text string) { d.rules.AppendTime = text == "LogAppendTime" }},
 	{"min.cleanable.dirty.ratio", ratio, "0.5", "log.cleaner.min.cleanable.ratio", "x-min-cleanable-dirty-ratio",
@@ -90,7 +107,7 @@ var configRules = []configRule{
 		func(d *settingsBuilder, text string) { d.cleaning.MinLag = timeOf(text) }},
 	{MinInSyncConfig, intFrom(1), "1", "min.insync.replicas", "", nil},
 	{"preallocate", boolean, "false", "log.preallocate", "", nil},
-	{"remote.storage.enable", only(BooleanConfig, "false", "there is no remote storage"), "false", "remote.log.storage.system.enable", "", nil},
+	onlyDefault("remote.storage.enable", BooleanConfig, "false", "remote.log.storage.system.enable", noRemoteStorage),
 	{retentionBytesConfig, longFrom(math.MinInt64), "-1", "log.retention.bytes", "x-max-length-bytes",
 		func(d *settingsBuilder, text string) { d.MaxBytes = max(numberOf(text), backlog.Unlimited) }},
 	{"retention.ms", longFrom(-1), "-1", "log.retention.ms", maxAgeArgument,
@@ -139,8 +156,10 @@ func listOf(choices ...string) configValues {
 	}, strings.Join(choices, ", ") + ", or both with a comma between them"}
 }
 
-func only(kind ConfigType, value, reason string) configValues {
-	return configValues{kind, func(text string) bool { return strings.EqualFold(text, value) }, value + ", since " + reason}
+// onlyDefault is the rule for a config that is refused at any other value.
+func onlyDefault(name string, kind ConfigType, value, brokerName, reason string) configRule {
+	values := configValues{kind, func(text string) bool { return strings.EqualFold(text, value) }, cmp.Or(value, "empty") + ", since " + reason}
+	return configRule{name: name, configValues: values, fallback: value, brokerName: brokerName}
 }
 
 var (
