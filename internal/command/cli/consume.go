@@ -84,7 +84,7 @@ func (f *consumeFlags) run(cmd *cobra.Command, args []string) error {
 	ctx, stopSignals := interruptible(cmd)
 	defer stopSignals()
 	c := consumer{conn: conn, count: f.count, prefetch: f.prefetch, idle: f.idle, out: newOutput(cmd.OutOrStdout()), format: f.format(cmd)}
-	return c.consume(ctx, args[0], startAt(f.offset))
+	return hintAtPartitions(ctx, node, f.vhost, args[0], c.consume(ctx, args[0], startAt(f.offset)))
 }
 
 func (f *consumeFlags) format(cmd *cobra.Command) func(*amqpclient.Delivery) ([]byte, error) {

@@ -112,7 +112,7 @@ func (f *peekFlags) run(cmd *cobra.Command, args []string) error {
 	p := peeker{peekFlags: f, cmd: cmd, node: node, path: nodeclient.Path("usagi", resourceKind(f.exchange), f.vhost, args[0], "messages"), out: newPrinter(cmd)}
 	for _, state := range states {
 		if err := p.browse(state); err != nil {
-			return f.reword(err)
+			return hintAtPartitions(cmd.Context(), node, f.vhost, args[0], f.reword(err))
 		}
 	}
 	p.finish()

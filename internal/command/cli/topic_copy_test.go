@@ -27,6 +27,8 @@ func TestATopicComesFromKafkaAndIsCopiedOnFromTheShell(t *testing.T) {
 	fails(t, "no topic 'orders'", "topic", "copy", "orders", "--as", "backup")
 	shows(t, succeed(t, "", "migrate", "--json"), `{"name":"orders","partitions":2,"created":true,"copied":3,"left":0,"positions":0}`)
 
+	fails(t, "name a partition: one of orders-0 to orders-1", "peek", "orders")
+	fails(t, "name a partition: one of orders-0 to orders-1", "consume", "orders")
 	fails(t, "is the source itself", "topic", "copy", "orders")
 	shows(t, succeed(t, "", "topic", "copy", "orders", "--as", "backup"), "Started the shovel backup.")
 	fails(t, `there is a shovel "backup" already`, "topic", "copy", "orders", "--as", "backup")
