@@ -36,7 +36,7 @@ func (b *Broker) servePeers() {
 		statsCall, stateCall, headsCall, inspectStreamsCall, lastLengthsCall, lossesCall, historyCall,
 		surveyCall,
 		readOffsetsCall, commitOffsetsCall, readGroupsCall, removeGroupsCall,
-		stepsCall, addOffsetsCall, orphansCall,
+		stepsCall, addOffsetsCall, orphansCall, openTransactionsCall,
 		liveGroupsCall, offsetsAtCall, arrivalsCall,
 	}
 	for _, call := range append(own, b.options.PeerCalls...) {

@@ -77,6 +77,29 @@ func (b *Broker) confirmCoordinator(ctx context.Context, c *kafkatxn.Coordinator
 	return nil
 }
 
+type openTransactionsRequest struct {
+	Vhosts  []string
+	OpenFor time.Duration
+}
+
+var openTransactionsCall = NewNodeCall("broker.transactions.open", func(b *Broker, r openTransactionsRequest) (open []shard.Transaction) {
+	c, err := b.Transactions()
+	if err != nil {
+		return nil
+	}
+	before := clock.Now() - r.OpenFor.Milliseconds()
+	for _, vhost := range r.Vhosts {
+		open = append(open, slices.DeleteFunc(c.List(vhost), func(t shard.Transaction) bool { return !t.IsOpen() || t.Began > before })...)
+	}
+	return open
+})
+
+// OpenTransactions lists those of some vhosts that have been open for at least so long. It has none while no coordinator responds.
+func (b *Broker) OpenTransactions(vhosts []string, openFor time.Duration) []shard.Transaction {
+	byNode, _ := openTransactionsCall.AskAll(b, openTransactionsRequest{vhosts, openFor})
+	return slices.Concat(byNode...)
+}
+
 type stepsRequest struct {
 	Shard uint32
 	Steps []shard.Step

@@ -44,6 +44,7 @@ var checks = []struct {
 	{"missing_alternate_exchange", (*exam).missingAlternates},
 	{"group_behind_retention", (*exam).groupsBehindRetention},
 	{"group_near_retention", (*exam).groupsNearRetention},
+	{"open_transaction", (*exam).openTransactions},
 	{"stuck_consumer", (*exam).stuckConsumers},
 	{"parked_messages", (*exam).parkedMessages},
 	{"redelivery_loop", (*exam).redeliveryLoops},
@@ -74,13 +75,16 @@ type Scope struct {
 	User catalog.Principal
 	// Policymaker says that they may change policies and shovels.
 	Policymaker bool
+	// Monitor says that they may see other users' connections.
+	Monitor bool
 	// Unexamined is what the caller has left out of Vhosts.
 	Unexamined []apitypes.Omission
 	// Users includes their passwords, which only an administrator may be told about.
 	Users bool
 	// Shovels includes those of the vhosts.
 	Shovels bool
-	// Patience is how long a consumer may hold a message, and settle none, before it counts as stuck.
+	// Patience is how long a consumer may hold a message, and settle none, before it counts as stuck, and how long a
+	// transaction may be open.
 	Patience time.Duration
 }
 

@@ -11,17 +11,19 @@ import (
 
 	"github.com/usagi-mq/usagi/internal/broker"
 	"github.com/usagi-mq/usagi/internal/format/apitypes"
+	"github.com/usagi-mq/usagi/internal/state/catalog"
 )
 
 const topicKind = "topic"
 
 // readTopicMisses sums what the nodes have lately seen of each user and topic, and keeps the details of the last request.
+// They tell of connections, so other users' are only for a monitor.
 func (e *exam) readTopicMisses() {
 	if e.Kind != "" {
 		return
 	}
 	misses := slices.DeleteFunc(e.broker.TopicMisses(), func(m broker.TopicMiss) bool {
-		return !e.within(recently, m.Last) || !slices.Contains(e.Vhosts, m.Vhost)
+		return !e.within(recently, m.Last) || !slices.Contains(e.Vhosts, m.Vhost) || !e.Monitor && m.User != e.User.Name
 	})
 	slices.SortFunc(misses, func(a, b broker.TopicMiss) int { return cmp.Or(compareMisses(a, b), cmp.Compare(b.Last, a.Last)) })
 	for _, m := range misses {
@@ -54,6 +56,9 @@ func (e *exam) missingTopics() {
 			severity = apitypes.Notice
 		}
 		e.report(severity, m.Vhost, topicKind, m.Topic, func() (string, string) {
+			if !catalog.MayNameTopic(m.Topic) {
+				return e.describeMiss(m), "No topic can have that name, so correct it in the client. Until then nothing that is produced to it is stored."
+			}
 			return e.describeMiss(m), "Create it with usagi topic create, or correct its name in the client. Until then nothing that is produced to it is stored."
 		})
 	}

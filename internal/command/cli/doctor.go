@@ -30,7 +30,7 @@ func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "doctor", Short: "Say what is wrong now", Long: doctorHelp, Args: argCount(0, 0), ValidArgsFunction: cobra.NoFileCompletions, RunE: f.run,
 	}
-	cmd.Flags().DurationVar(&f.stuckAfter, "patience", doctor.DefaultPatience, "call a consumer stuck once it has acked nothing for `TIME`")
+	cmd.Flags().DurationVar(&f.stuckAfter, "patience", doctor.DefaultPatience, "report a consumer that has acked nothing, or a transaction that has been open, for `TIME`")
 	f.addSubjectFlags(cmd, "about")
 	f.addFlagsForAll(cmd)
 	return cmd

@@ -103,6 +103,7 @@ func showDiagnosis(r *request) (any, error) {
 	return doctor.Examine(r.broker, doctor.Scope{
 		Vhosts: r.vhosts(), Kind: kind, Name: name, Unexamined: r.closedVhosts(), Patience: time.Duration(seconds) * time.Second,
 		User: r.caller.Principal, Users: r.caller.has(administrator), Shovels: r.caller.seesShovels(), Policymaker: r.caller.has(policymaker),
+		Monitor: r.caller.has(monitoring),
 	})
 }
 

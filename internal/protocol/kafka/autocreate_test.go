@@ -39,7 +39,7 @@ func askingFor(version int16, create bool, names ...string) *kmsg.MetadataReques
 }
 
 func (s *testNode) findings() (found []string) {
-	diagnosis, err := doctor.Examine(s.broker, doctor.Scope{Vhosts: []string{"/"}, User: catalog.Owner})
+	diagnosis, err := doctor.Examine(s.broker, doctor.Scope{Vhosts: []string{"/"}, User: catalog.Owner, Monitor: true})
 	must(s, err)
 	for _, f := range diagnosis.Findings {
 		if strings.HasSuffix(f.Check, "_topic") {

@@ -39,6 +39,11 @@ const topicNameRule = "it must be 1 to 249 letters, digits, dots, hyphens or und
 
 func isTopicName(name string) bool { return topicName.MatchString(name) && name != "." && name != ".." }
 
+// MayNameTopic says whether a topic can be created under a name.
+func MayNameTopic(name string) bool {
+	return isTopicName(name) && resource{name: name}.checkNotReserved() == nil
+}
+
 // noTopic refuses a request for a missing topic, and says so if none could be created under its name. A plain stream can have any.
 func noTopic(subject resource) error {
 	if isTopicName(subject.name) {
@@ -50,7 +55,7 @@ func noTopic(subject resource) error {
 // CreateTopic makes an exchange and its streams, as one entry of the log.
 func (a *Access) CreateTopic(spec TopicSpec) error {
 	subject := a.vhost.topicNamed(spec.Name)
-	if !isTopicName(spec.Name) || subject.checkNotReserved() != nil {
+	if !MayNameTopic(spec.Name) {
 		return fmt.Errorf("topic %.255q: %w: %s, and not begin with %s", spec.Name, ErrTopicName, topicNameRule, ReservedPrefix)
 	}
 	if named, given := namedType(spec.Arguments); given && named != Stream {
