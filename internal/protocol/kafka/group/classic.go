@@ -125,9 +125,7 @@ func (g *classicGroup) rebalance() {
 	for _, m := range g.members {
 		g.assign(m, nil)
 	}
-	if len(g.instances) > 0 { // a static member whose new id was forgotten would be fenced, and give up
-		g.save()
-	}
+	g.save() // or the next coordinator would refuse their ids and their generation, and they would give up their partitions
 	for _, m := range g.members {
 		m.respondToJoin(g.joinResponse(m), nil)
 		g.keepAlive(m)

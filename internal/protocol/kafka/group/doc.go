@@ -8,8 +8,8 @@
 // and moves it there in the responses to its heartbeats (reconcile.go). A partition is given out only once its last owner
 // has said that it has let go, or has been removed. A group that has members of both protocols runs on this one (mixed.go).
 //
-// A group is saved in a [Store] before its members learn their assignments, and before a static member learns a
-// new id. It is removed from there with its last member. So after a restart, or with another coordinator, members go on
+// A group is saved in a [Store] before its members learn their ids, their generation or their
+// assignments. It is removed from there with its last member. So after a restart, or with another coordinator, members go on
 // with the partitions that they have. One that had to join anew would start from its last commit or, with none, skip to
 // the end of the partition.
 //

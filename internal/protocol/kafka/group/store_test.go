@@ -96,6 +96,18 @@ func TestACrashInARebalanceGoesBackToTheLastStableGeneration(t *testing.T) {
 	})
 }
 
+func TestMembersKeepTheirIDsThroughACrashBetweenJoinAndSync(t *testing.T) {
+	script(t, func(newClient func(string, ...string) *client) {
+		a, b := newClient("a"), newClient("b")
+		a.join().sync()
+		b.join()
+		a.join().is(2, 2)
+		a.crash()
+		a.beats(kerr.RebalanceInProgress)
+		b.beats(kerr.RebalanceInProgress)
+	})
+}
+
 func TestAStaticMemberIsNotFencedByItsFormerSelfAfterACrash(t *testing.T) {
 	script(t, func(newClient func(string, ...string) *client) {
 		a, b, again, changed := newClient("a"), newClient("b"), newClient("again"), newClient("changed")
