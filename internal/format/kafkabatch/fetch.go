@@ -7,7 +7,8 @@ type Dialect struct {
 	// Magic is 2 for batches, and 0 or 1 for the sets of messages that came before them.
 	Magic int8
 	Zstd  bool
-	// NeedsRecord says that the client may be kafka-go, which goes back to offset 1 after a response with nothing but an empty batch.
+	// NeedsRecord says that the client may be kafka-go or an old kafka-python, which fail on a response with nothing but an empty batch.
+	// The latter also hands markers to its application.
 	NeedsRecord bool
 }
 
@@ -25,12 +26,13 @@ type Writer struct {
 	// Count is how many records it has been given.
 	Count int
 
-	buf     []byte
-	begun   bool   // it has more than a gap
-	gap     []byte // the empty batch that is to end buf
-	gapFrom uint64 // where the gaps in a row began
-	open    builder
-	headers []byte // scratch
+	buf   []byte
+	begun bool   // it has more than a gap
+	gap   []byte // the batch that is to end buf; see skipTo
+	// The offsets of the latest gaps in a row.
+	gapFrom, gapTo uint64
+	open           builder
+	headers        []byte // scratch
 }
 
 // maxBuilt is the size at which a batch built from single messages is closed, so that a client can start to decode.
@@ -98,22 +100,26 @@ func (w *Writer) Add(offset uint64, m message.Stored) (fitted bool, err error) {
 	return true, nil
 }
 
-// skipTo passes over offsets that have no record. If nothing follows them, an empty batch takes the client past them, or it
+// skipTo passes over offsets that have no record. If nothing follows them, a batch with nothing for the application takes the client past them, or it
 // would never reach the end. The formats before batches have no way to say that.
 func (w *Writer) skipTo(end uint64) {
 	if end <= w.Next {
 		return
 	}
 	w.open.finish(w.buf)
-	if len(w.gap) == 0 {
+	if w.gapTo != w.Next {
 		w.gapFrom = w.Next
 	}
+	w.gapTo = end
 	switch {
 	case w.Magic != magic:
-	case w.NeedsRecord && !w.begun && w.gapFrom > 0:
-		w.gap = appendPassedOver(w.gap[:0], w.gapFrom-1, min(end, w.gapFrom-1+MaxGap))
-	default:
+	case !w.NeedsRecord: // librdkafka counts a marker as read, and so commits past it, but not an empty batch
+		w.gap = appendMarker(w.gap[:0], end-1, -1, -1, true, -1)
+	case w.begun:
 		w.gap = appendEmpty(w.gap[:0], max(w.Next, end-min(end, MaxGap)), end)
+	case w.gapFrom > 0:
+		w.gap = appendPassedOver(w.gap[:0], w.gapFrom-1, min(end, w.gapFrom-1+MaxGap))
+	default: // there is no offset to pass over, so it stays at the first until a record comes
 	}
 	w.Next = end
 }

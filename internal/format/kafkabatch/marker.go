@@ -33,16 +33,21 @@ func WithoutTransaction(m message.Stored) message.Stored {
 //	key    | version i16 | 0 to abort or 1 to commit, i16 |
 //	value  | version i16 | the coordinator's epoch i32    |
 func Marker(producer int64, epoch int16, commit bool, time int64) message.Stored {
-	r := record{time: time, key: make([]byte, 4), value: make([]byte, 6)}
+	return Batch(appendMarker(nil, 0, producer, epoch, commit, time)).store(time)
+}
+
+func appendMarker(buf []byte, offset uint64, producer int64, epoch int16, commit bool, time int64) []byte {
+	var key, value [6]byte
 	if commit {
-		r.key[3] = 1
+		key[3] = 1
 	}
 	var made builder
-	b := Batch(made.add(nil, 0, &r))
-	made.finish(b)
+	buf = made.add(buf, offset, &record{time: time, key: key[:4], value: value[:]})
+	made.finish(buf)
+	b := Batch(buf[made.start:])
 	be.PutUint16(b[attributesAt:], transactional|control)
 	be.PutUint64(b[producerAt:], uint64(producer))
 	be.PutUint16(b[epochAt:], uint16(epoch))
 	b.seal()
-	return b.store(time)
+	return buf
 }

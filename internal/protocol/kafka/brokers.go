@@ -13,9 +13,11 @@ import (
 
 // The attributes by which the nodes of a cluster know each other's Kafka listeners.
 const (
-	vhostAttribute  = "kafka.vhost"
-	plainAttribute  = "kafka.tcp"
-	secureAttribute = "kafka.ssl"
+	// startedAttribute is set once a node has announced whatever listeners it has.
+	startedAttribute = "kafka.started"
+	vhostAttribute   = "kafka.vhost"
+	plainAttribute   = "kafka.tcp"
+	secureAttribute  = "kafka.ssl"
 )
 
 const (
@@ -94,7 +96,7 @@ func (c *connection) listBrokers() *brokerList {
 		if m.ID == node.ID() { // its own report may not have come back yet
 			own, _ := c.server.announced.Load(named)
 			address, _ = own.(string)
-		} else if seen.Stopped || seen.Maintenance || seen.Silence >= listedFor || c.server.hasEnded(m.ID) ||
+		} else if seen.Stopped || seen.Maintenance || seen.Silence >= listedFor || c.server.hasEnded(c.ctx, m.ID) ||
 			seen.Attributes[vhostAttribute] != c.server.options.Vhost {
 			continue
 		}

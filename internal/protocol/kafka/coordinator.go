@@ -20,13 +20,15 @@ import (
 // one, and a group stays where it is when a node comes back.
 
 // coordinatorOf is for a cluster, and returns zero for no node. It is rendezvous hashing: the shard with the highest hash
-// wins, so a new one takes no more than its share. One whose leader has no Kafka listener is passed over.
+// wins, so a new one takes no more than its share. One whose leader has no Kafka listener is passed over, but
+// not one whose leader is still starting: its groups would leave and come back, perhaps while another shard cannot be asked for them.
 func (s *Server) coordinatorOf(group string) (coordinator uint64, shard uint32) {
 	node := s.broker.Cluster()
 	seen, highest := node.View(), uint64(0)
 	for number := uint32(1); int(number) < len(node.Layout().Shards); number++ {
 		leader, _ := node.Leader(number)
-		noListener := leader != node.ID() && seen[leader].Up() && seen[leader].Attributes[vhostAttribute] != s.options.Vhost
+		started := seen[leader].Up() && seen[leader].Attributes[startedAttribute] != ""
+		noListener := leader != node.ID() && started && seen[leader].Attributes[vhostAttribute] != s.options.Vhost
 		if score := routing.Hash(binary.BigEndian.AppendUint32([]byte(group), number)); score >= highest && !noListener {
 			coordinator, shard, highest = leader, number, score
 		}

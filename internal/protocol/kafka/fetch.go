@@ -265,7 +265,7 @@ func (f *fetch) read(p *partitionFetch) error {
 		full = len(m) >= largeBatch && p.Len()+len(m) > p.Limit
 		if kafkabatch.IsGap(m) && f.session.isolation == readCommitted {
 			skipped++
-			full = skipped == maxSkipped
+			full = skipped >= maxSkipped && p.Len() > 0
 		}
 		return fitted && !full
 	})

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -120,9 +121,11 @@ func (s *Server) reviewGroups(earlier map[orphanGroup]time.Time, keepFor time.Du
 // keepReviewingGroups is for a cluster. An orphan waits to be adopted for as long as its members could be silent.
 func (s *Server) keepReviewingGroups(ctx context.Context) {
 	var orphans map[orphanGroup]time.Time
+	markStarted := sync.OnceFunc(func() { s.broker.Cluster().SetAttribute(startedAttribute, "true") })
 	for tick := time.Tick(reviewEvery); ; {
 		select {
 		case <-tick:
+			markStarted()
 			orphans = s.reviewGroups(orphans, group.MaxSessionTimeout)
 		case <-ctx.Done():
 			return

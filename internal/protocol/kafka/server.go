@@ -74,7 +74,6 @@ func NewServer(b *broker.Broker, options Options) *Server {
 	} else {
 		s.reviewer.Go(func() { s.keepReviewingGroups(ctx) })
 		s.reviewer.Go(func() { s.watchForHungNodes(ctx) })
-		s.reviewer.Go(func() { s.watchForEndedNodes(ctx) })
 	}
 	return s
 }

@@ -124,6 +124,7 @@ func (g *classicGroup) rebalance() {
 	g.protocol = g.vote()
 	for _, m := range g.members {
 		g.assign(m, nil)
+		m.named = true
 	}
 	g.save() // or the next coordinator would refuse their ids and their generation, and they would give up their partitions
 	for _, m := range g.members {

@@ -10,6 +10,7 @@ import (
 type member struct {
 	JoinRequest
 	arrival    int
+	named      bool // it has been told its id, or is about to be
 	assignment []byte
 	session    lockedTimer
 	// One of these is set while it waits for a response, and it need send no heartbeat meanwhile.
@@ -57,6 +58,7 @@ func (g *classicGroup) addMember(m *member, r JoinRequest) *member {
 		r.Instance = m.Instance
 		g.detach(m, kerr.RebalanceInProgress)
 	}
+	m.named = m.named || r.Member != ""
 	if r.Member == "" {
 		r.Member = newMemberID(r.Client)
 	}
@@ -103,6 +105,9 @@ func (g *classicGroup) remove(members ...*member) {
 		}
 	}
 	g.rebalance()
+	if g.state == preparing { // or the next coordinator would wait a whole session for them
+		g.save()
+	}
 }
 
 // keepAlive restarts a member's session timeout.

@@ -2,6 +2,7 @@ package group
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -19,15 +20,20 @@ func (g *classicGroup) unload() {
 	delete(g.groups, g.name)
 }
 
-// save is for a group that has a leader. It writes these fields, with the oldest member first:
+// save leaves out the members that do not know their ids yet, since they would come back as others. It writes these fields, with the oldest member first:
 //
 //	group     whether it is stable | generation | type | protocol | leader's id | n | n members
 //	member    id | instance | client | host | session timeout, ms | rebalance timeout, ms | assignment | n | n topics | n | n protocols
 //	protocol  name | metadata
 func (g *classicGroup) save() {
+	members := slices.DeleteFunc(g.inOrder(), func(m *member) bool { return !m.named })
+	if len(members) == 0 {
+		g.store.Save(g.name, nil)
+		return
+	}
 	b := record.AppendUint(record.AppendBool(nil, g.state == stable), uint64(uint32(g.generation)))
-	b = record.AppendUint(appendTexts(b, g.kind, g.protocol, g.leader.Member), uint64(len(g.members)))
-	for _, m := range g.inOrder() {
+	b = record.AppendUint(appendTexts(b, g.kind, g.protocol, cmp.Or(g.leader, members[0]).Member), uint64(len(members)))
+	for _, m := range members {
 		b = appendMember(b, &m.JoinRequest, m.assignment)
 	}
 	g.store.Save(g.name, b)

@@ -108,6 +108,19 @@ func TestMembersKeepTheirIDsThroughACrashBetweenJoinAndSync(t *testing.T) {
 	})
 }
 
+func TestNobodyWaitsAfterACrashForAMemberThatHadLeftOrHadNoID(t *testing.T) {
+	script(t, func(newClient func(string, ...string) *client) {
+		a, b := newClient("a"), newClient("b")
+		stabilise(a, b)
+		newClient("c").join()
+		if err := a.coordinator.Leave("g", Identity{Member: a.joined.Member}); errors.Join(err, a.store.Sync()) != nil {
+			t.Fatal(err)
+		}
+		b.crash()
+		b.join().is(3, 1)
+	})
+}
+
 func TestAStaticMemberIsNotFencedByItsFormerSelfAfterACrash(t *testing.T) {
 	script(t, func(newClient func(string, ...string) *client) {
 		a, b, again, changed := newClient("a"), newClient("b"), newClient("again"), newClient("changed")
