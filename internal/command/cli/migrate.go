@@ -32,7 +32,7 @@ const (
 
 type migrateFlags struct {
 	migrate.Options
-	kafka migrate.KafkaOptions
+	kafka  migrate.KafkaOptions
 	target nodeclient.Target
 	asJSON bool
 }
@@ -128,11 +128,11 @@ func (f *migrateFlags) runRabbitMQ(ctx context.Context, cmd *cobra.Command, node
 
 // A migrationMeter draws a bar on a terminal, and elsewhere writes a line now and then.
 type migrationMeter struct {
-	out         io.Writer
-	bar         *progressBar
+	out             io.Writer
+	bar             *progressBar
 	opening, format string // of the first line, and of the others
-	lastPrinted time.Time
-	waiting     string
+	lastPrinted     time.Time
+	waiting         string
 }
 
 func newMigrationMeter(cmd *cobra.Command, opening, format string) *migrationMeter {

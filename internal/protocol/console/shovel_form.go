@@ -31,11 +31,12 @@ type endForm struct {
 func newEndForm(prefix, role string, masked, stored map[string]any, kinds ...string) *endForm {
 	e := &endForm{prefix: prefix, role: role, masked: masked, stored: stored}
 	kind := apitypes.Queue
-	if masked[prefix+"exchange"] != nil {
+	switch {
+	case masked[prefix+"exchange"] != nil:
 		kind = apitypes.Exchange
-	} else if masked["src-topic"] != nil {
+	case masked["src-topic"] != nil:
 		kind = topicKind
-	} else if masked != nil && masked[prefix+"queue"] == nil {
+	case masked != nil && masked[prefix+"queue"] == nil:
 		kind = asPublished
 	}
 	e.uris = &input{

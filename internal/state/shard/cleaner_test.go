@@ -15,7 +15,8 @@ import (
 	"github.com/usagi-mq/usagi/internal/storage/vfs/crashfs"
 )
 
-func streamShard(t *testing.T, block int, flushAt int64) *Shard {
+func streamShard(t *testing.T, flushAt int64) *Shard {
+	const block = 4096
 	s, err := New(Options{FS: crashfs.New(), Dir: "/shard", Log: idleLog{}, Budget: NewBudget(flushAt), BlockSize: block, CacheSize: 4 * block,
 		Logger: slog.New(slog.DiscardHandler), Fail: func(err error) { t.Error(err) }})
 	if err != nil {
@@ -77,7 +78,7 @@ func keysOf(t *testing.T, s *Shard) map[string]uint64 {
 }
 
 func TestExtentsMayBeMergedBetweenTheStepsOfACleaning(t *testing.T) {
-	s := streamShard(t, 4096, 1<<20)
+	s := streamShard(t, 1<<20)
 	for i := range 32 {
 		putKey(t, s, fmt.Sprint("big", i), 4090)
 	}
@@ -98,7 +99,7 @@ func TestExtentsMayBeMergedBetweenTheStepsOfACleaning(t *testing.T) {
 }
 
 func TestOneCrowdedKeyDoesNotKeepACleaningFromEnding(t *testing.T) {
-	s := streamShard(t, 4096, 1<<14)
+	s := streamShard(t, 1<<14)
 	for range 400 {
 		putKey(t, s, "hot", 60)
 	}
@@ -118,7 +119,7 @@ func TestOneCrowdedKeyDoesNotKeepACleaningFromEnding(t *testing.T) {
 }
 
 func TestATombstoneLivesFromWhenItsValuesHaveGone(t *testing.T) {
-	s := streamShard(t, 4096, 1<<20)
+	s := streamShard(t, 1<<20)
 	putKey(t, s, "key", 60)
 	cleanAll(t, s) // which is logged as of 1970
 	drain(t, s)
@@ -130,7 +131,7 @@ func TestATombstoneLivesFromWhenItsValuesHaveGone(t *testing.T) {
 }
 
 func TestPendingOffsetsCountAgainstTheLimit(t *testing.T) {
-	s := streamShard(t, 4096, 1<<20)
+	s := streamShard(t, 1<<20)
 	q := s.queues[queueID]
 	open := s.enlist(q, TransactionRef{Producer{7, 0}, 1})
 	open.offsets = map[string]CommittedOffset{}
@@ -143,7 +144,7 @@ func TestPendingOffsetsCountAgainstTheLimit(t *testing.T) {
 }
 
 func TestAbortedRecordsStayHiddenWhenAManifestIsLost(t *testing.T) {
-	s := streamShard(t, 4096, 1<<20)
+	s := streamShard(t, 1<<20)
 	q := s.queues[queueID]
 	m := kafkabatch.Marker(7, 0, true, 5)
 	kafkabatch.Of(m)[22] &^= 0x20 // now an ordinary batch of a transaction

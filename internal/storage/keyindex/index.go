@@ -147,7 +147,7 @@ func (x *Index) Resolve() (done bool, _ error) {
 	}
 	bucket := x.resolved
 	clear(x.seen)
-	for i := len(x.runs) - 1; i >= 0; i-- {
+	for i := range slices.Backward(x.runs) {
 		entries, err := x.read(i, bucket)
 		if err != nil {
 			return false, err
