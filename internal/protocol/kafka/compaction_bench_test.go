@@ -16,7 +16,7 @@ import (
 // BenchmarkCompaction writes 10 million keys twice, each time in another order, and times the compaction that removes the first
 // round. Meanwhile an AMQP publisher waits for one confirm after another. Memory is the whole process's.
 func BenchmarkCompaction(b *testing.B) {
-	for _, size := range []int{16, 400} {
+	for _, size := range []int{16, 100} {
 		b.Run(fmt.Sprint(size, " bytes"), func(b *testing.B) {
 			for range b.N {
 				compactKeys(b, 10_000_000, size)
