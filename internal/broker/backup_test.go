@@ -75,6 +75,7 @@ func (s *site) work(rounds int) {
 			s.expect(s.next, sitePartition)
 		}
 		topic, partition := partitionOf(s.user)
+		batch.Length = int32(len(batch.AppendTo(nil)) - 12)
 		s.Produce(&s.batch, topic, partition, batch.AppendTo(nil), new(shard.Appended))
 		must(s.t, s.flush())
 		s.drain("a", s.has["a"][0], 1)

@@ -123,9 +123,11 @@ func (k *kafka) positions(group string) (all []string) {
 // bounds lists the first and the stable offset of each partition of "t".
 func (k *kafka) bounds() map[int32][2]int64 {
 	k.t.Helper()
-	starts, err := k.ListStartOffsets(k.t.Context(), "t")
+	c := k.client() // a client that has been used remembers the number of partitions for some seconds
+	defer c.Close()
+	starts, err := kadm.NewClient(c).ListStartOffsets(k.t.Context(), "t")
 	must(k.t, err)
-	ends, err := k.ListCommittedOffsets(k.t.Context(), "t")
+	ends, err := kadm.NewClient(c).ListCommittedOffsets(k.t.Context(), "t")
 	must(k.t, err)
 	all := map[int32][2]int64{}
 	starts.Each(func(o kadm.ListedOffset) { all[o.Partition] = [2]int64{o.Offset, ends["t"][o.Partition].Offset} })

@@ -35,6 +35,7 @@ func (s site) populate(name string) {
 		`PUT queues/NAME/dead {}`,
 		`PUT parameters/shovel/NAME/NAME {"value":{"src-uri":"amqp:///NAME","src-exchange":"amq.match","src-exchange-key":TEXT,"dest-uri":"amqp:///NAME","dest-exchange":"none"}}`,
 		`POST usagi/topics/NAME/log {"partitions":2,"arguments":{TEXT:TEXT}}`,
+		`POST usagi/groups/NAME/NAME/reset {"topic":"log","to":"earliest"}`,
 		`POST bindings/NAME/e/amq.fanout/q/dead {}`,
 		`POST bindings/NAME/e/NAME/q/NAME {"routing_key":TEXT,"arguments":{TEXT:TEXT}}`,
 	} {

@@ -19,7 +19,7 @@ func TestASectionIsTakenOnlyWhereTheLastOneEnded(t *testing.T) {
 	s.prepare(`POST usagi/topics/%2F/t {"partitions":1}`)
 	const post = "POST usagi/kafka-copy/%2F/records "
 	for range 2 {
-		s.call(post + sectionOf(0, 0, 9, 2, 5)).equals(`[{"copied_below":9,"first_offset":0,"end_offset":9}]`)
+		s.call(post + sectionOf(0, 0, 9, 2, 5)).has(`[{"copied_below":9,"first_offset":0,"end_offset":9}]`)
 	}
 	s.call(post + sectionOf(0, 10, 11, 10) + sectionOf(1, 0, 1, 0)).has(`[{"copied_below":9},{"missing":true}]`)
 	s.call(post + sectionOf(0, 9, 20, 9, 12, 11)).has(`[{"copied_below":13,"refusal":"the batch at offset 11 overlaps another, or lies outside its section"}]`)

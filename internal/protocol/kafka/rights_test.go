@@ -92,9 +92,9 @@ func TestAClientIsToldWhatItMayDo(t *testing.T) {
 		want string
 	}{
 		{metadata.Topics[0].AuthorizedOperations, "READ DESCRIBE DESCRIBE_CONFIGS"},
-		{metadata.Topics[1].AuthorizedOperations, "WRITE CREATE DELETE ALTER DESCRIBE DESCRIBE_CONFIGS"},
-		{metadata.AuthorizedOperations, "DESCRIBE IDEMPOTENT_WRITE"},
-		{cluster.ClusterAuthorizedOperations, "DESCRIBE IDEMPOTENT_WRITE"},
+		{metadata.Topics[1].AuthorizedOperations, "WRITE CREATE DELETE ALTER DESCRIBE DESCRIBE_CONFIGS ALTER_CONFIGS"},
+		{metadata.AuthorizedOperations, "DESCRIBE DESCRIBE_CONFIGS IDEMPOTENT_WRITE"},
+		{cluster.ClusterAuthorizedOperations, "DESCRIBE DESCRIBE_CONFIGS IDEMPOTENT_WRITE"},
 		{groups[0].AuthorizedOperations, "READ DELETE DESCRIBE"},
 		{groups[1].AuthorizedOperations, "READ DESCRIBE"},
 	} {

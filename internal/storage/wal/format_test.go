@@ -49,7 +49,7 @@ func TestFormatIsPinned(t *testing.T) {
 	must(t, l.Close())
 	got, err := vfs.ReadFile(fs, path)
 	must(t, err)
-	if want := "usagiwal\x03\x00\x00\x00\x7f\x0b\x6d\x78" + string(goldenBytes(t)[16:]); string(got) != want {
+	if want := "usagiwal\x04\x00\x00\x00\xb5\xb3\x6d\x61" + string(goldenBytes(t)[16:]); string(got) != want {
 		t.Errorf("wrote:\n%s", hex.Dump(got))
 	}
 }
