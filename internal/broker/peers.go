@@ -26,12 +26,10 @@ var errSilent = errors.New("the node does not answer")
 // A PeerCall is a [NodeCall], a [QueueCall] or a [PeerService]. Those of other packages are listed in [Options].
 type PeerCall interface{ serve(*Broker) }
 
-var pingCall = NewNodeCall("broker.ping", func(*Broker, bool) bool { return true })
-
 // servePeers must be called before the mesh starts.
 func (b *Broker) servePeers() {
 	own := []PeerCall{
-		pingCall, addressCall, replyService, usageCall, shovelsCall, stayingCall,
+		addressCall, replyService, usageCall, shovelsCall, stayingCall,
 		topicMissesCall,
 		statsCall, stateCall, headsCall, inspectStreamsCall, lastLengthsCall, lossesCall, historyCall,
 		surveyCall,
@@ -144,7 +142,7 @@ func callNode[A, Q any](ctx context.Context, c *clusterMember, node uint64, meth
 func (c *clusterMember) pingUntilHeard(node uint64) {
 	defer c.silent.Delete(node)
 	for ctx := c.broker.ctx; c.Layout().Member(node) != nil; {
-		if _, err := peernet.Call[bool](ctx, c.Mesh(), node, pingCall.method, true); err == nil || !clock.Pause(ctx, pingEvery) {
+		if c.Ping(ctx, node) == nil || !clock.Pause(ctx, pingEvery) {
 			return
 		}
 	}

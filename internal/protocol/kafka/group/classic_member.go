@@ -36,14 +36,7 @@ func (r *JoinRequest) protocolNames() (names []string) {
 }
 
 func (g *classicGroup) find(who Identity) (*member, error) {
-	m, static := g.members[who.Member], g.instances[who.Instance]
-	switch {
-	case static != nil && static != m:
-		return nil, kerr.FencedInstanceID
-	case m == nil:
-		return nil, kerr.UnknownMemberID
-	}
-	return m, nil
+	return findMember(g.members, g.instances, who)
 }
 
 // addMember adds whoever asks to join, in place of m unless that is nil.

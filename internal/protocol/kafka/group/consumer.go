@@ -76,14 +76,7 @@ func newConsumerGroup(c *Coordinator, name string, store Store) *consumerGroup {
 func (g *consumerGroup) size() int { return len(g.members) }
 
 func (g *consumerGroup) find(who Identity) (*consumer, error) {
-	m, static := g.members[who.Member], g.instances[who.Instance]
-	switch {
-	case static != nil && static != m:
-		return nil, kerr.FencedInstanceID
-	case m == nil:
-		return nil, kerr.UnknownMemberID
-	}
-	return m, nil
+	return findMember(g.members, g.instances, who)
 }
 
 // put gives a member a profile and, unless it is nil, a subscription. With no m, it adds a member.

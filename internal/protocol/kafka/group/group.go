@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 // A group is a classicGroup or a consumerGroup. The coordinator's lock is held for each method.
@@ -32,6 +34,18 @@ type base struct {
 }
 
 func (b *base) common() *base { return b }
+
+// findMember refuses a member that is not known, or whose instance id another has taken over.
+func findMember[M any](members, instances map[string]*M, who Identity) (*M, error) {
+	m, static := members[who.Member], instances[who.Instance]
+	switch {
+	case static != nil && static != m:
+		return nil, kerr.FencedInstanceID
+	case m == nil:
+		return nil, kerr.UnknownMemberID
+	}
+	return m, nil
+}
 
 func newMemberID(client string) string { return fmt.Sprintf("%.128s-%s", client, rand.Text()) }
 
